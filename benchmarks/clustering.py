@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from furnacewatch.connectors.simulator.wall import Wall
-from furnacewatch.models.indices import dunn_index
-from furnacewatch.models.kmeans import nearest
+from furnacewatch.models.clustering.indices import dunn_index
+from furnacewatch.models.clustering.kmeans import nearest
 
 TREE_ROWS, DUNN_ROWS = 200_000, 31_986
 

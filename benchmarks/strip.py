@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from furnacewatch.connectors.simulator.strip import GRADES, INPUTS, PAPER_SIZES, roll
 from furnacewatch.daemon.monitors.strip.compare import label_by_each
 from furnacewatch.models import KECAClustering
-from furnacewatch.models.agreement import matched_accuracy
+from furnacewatch.models.clustering.agreement import matched_accuracy
 from tests.monitors.harness import batch_of, replay_arrays
 
 FIVE_ELEMENTS = ["C", "Si", "Mn", "P", "S"]

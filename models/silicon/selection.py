@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Flags, Floats, Ints
-from furnacewatch.models.kmeans import kmeans
+from furnacewatch.models.clustering.kmeans import kmeans
 from furnacewatch.models.scaler import Scaler
 
 RULES = ("only", "first_interval", "second_interval", "nearest", "borrowed", "none", "rare_cluster")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles
-from furnacewatch.models.cftree import Leaves
-from furnacewatch.models.kmeans import nearest
+from furnacewatch.models.clustering.cftree import Leaves
+from furnacewatch.models.clustering.kmeans import nearest
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.columns import column_means, root_mean_square, upper_quantiles
 from furnacewatch.models.wall.habits import Habits, learn_habits, set_health

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles
-from furnacewatch.models.cftree import Leaves
-from furnacewatch.models.kmeans import auto_kmeans, kmeans, nearest
+from furnacewatch.models.clustering.cftree import Leaves
+from furnacewatch.models.clustering.kmeans import auto_kmeans, kmeans, nearest
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.columns import (
     column_means,
@@ -133,7 +133,7 @@ def _cluster(points: Leaves, unit: Floats, choice: Choice) -> tuple[Floats, Floa
     scaled = Leaves(points.weights, points.means / unit, points.squares / unit**2)
     weights, means, squares = scaled
     if choice.method == "twostep":
-        from furnacewatch.models.twostep import two_step
+        from furnacewatch.models.clustering.twostep import two_step
 
         labels = two_step(scaled, choice.k, max_k=MOST_PROFILES)
     elif choice.k:

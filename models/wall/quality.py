@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints, Singles, kernel
-from furnacewatch.models.indices import indices
+from furnacewatch.models.clustering.indices import indices
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.model import Stream, WallModel
 from furnacewatch.models.wall.residuals import locate

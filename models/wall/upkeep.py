@@ -3,8 +3,8 @@
 import numpy as np
 
 from furnacewatch.models.arrays import Flags, Floats
-from furnacewatch.models.cftree import Leaves, Tree
-from furnacewatch.models.kmeans import carry_ids, minibatch_update
+from furnacewatch.models.clustering.cftree import Leaves, Tree
+from furnacewatch.models.clustering.kmeans import carry_ids, minibatch_update
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.columns import column_means
 from furnacewatch.models.wall.model import Stream, WallModel

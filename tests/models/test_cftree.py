@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from furnacewatch.connectors.packing import pack, unpack
-from furnacewatch.models.cftree import Leaves, Tree
-from furnacewatch.models.kmeans import nearest
+from furnacewatch.models.clustering.cftree import Leaves, Tree
+from furnacewatch.models.clustering.kmeans import nearest
 
 
 def blobs(rows=6000, channels=5, seed=0):

@@ -8,14 +8,8 @@ from river import checks
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
-from furnacewatch.models import (
-    CFTree,
-    RiverClusterer,
-    TwoStep,
-    cluster_estimators,
-    indices,
-    river_adapter,
-)
+from furnacewatch.models import CFTree, RiverClusterer, TwoStep
+from furnacewatch.models.clustering import estimators, indices, river_adapter
 
 both = pytest.mark.parametrize("estimator", [CFTree, TwoStep])
 
@@ -37,18 +31,17 @@ def test_rivers_checks_pass(estimator):
     checks.check_estimator(RiverClusterer(estimator(), batch_size=16))
 
 
-@pytest.mark.parametrize("module", [cluster_estimators, indices, river_adapter])
+@pytest.mark.parametrize("module", [estimators, indices, river_adapter])
 def test_the_examples_in_docstrings_run(module):
     failed, tried = doctest.testmod(module)
     assert tried
     assert not failed
 
 
-def test_the_package_imports_lightly_and_mic_stays_a_function():
+def test_the_package_imports_lightly():
     script = """
 import sys, furnacewatch.models
 assert not {"numba", "sklearn"} & set(sys.modules)
-import furnacewatch.models.mic, furnacewatch.models.twostep, furnacewatch.models.kmeans
 from furnacewatch.models import dunn_index, mic
 assert callable(mic) and "sklearn" not in sys.modules
 """

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import davies_bouldin_score
 
-from furnacewatch.models.indices import davies_bouldin, dunn_index, indices
+from furnacewatch.models.clustering.indices import davies_bouldin, dunn_index, indices
 
 
 def brute_force_dunn(rows, labels):

@@ -10,11 +10,12 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
 from furnacewatch.connectors.simulator.strip import PAPER_SIZES, roll
-from furnacewatch.models import KECAClustering, keca
-from furnacewatch.models.agreement import matched_accuracy
-from furnacewatch.models.angular import separation
-from furnacewatch.models.entropy_components import Components, unit_rows
-from furnacewatch.models.membership import ids_by_members
+from furnacewatch.models import KECAClustering
+from furnacewatch.models.clustering.agreement import matched_accuracy
+from furnacewatch.models.clustering.membership import ids_by_members
+from furnacewatch.models.strip import keca
+from furnacewatch.models.strip.angular import separation
+from furnacewatch.models.strip.entropy_components import Components, unit_rows
 
 
 @pytest.fixture(scope="module")

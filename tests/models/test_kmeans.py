@@ -4,8 +4,8 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from furnacewatch.connectors.simulator.wall import Wall
-from furnacewatch.models.cftree import Tree
-from furnacewatch.models.kmeans import (
+from furnacewatch.models.clustering.cftree import Tree
+from furnacewatch.models.clustering.kmeans import (
     auto_kmeans,
     carry_ids,
     kmeans,

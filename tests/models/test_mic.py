@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from furnacewatch.models import mic
-from furnacewatch.models.mic import MAX_ROWS
-from furnacewatch.models.relevance import information_gain, mic_scores, relieff
+from furnacewatch.models.caster.mic import MAX_ROWS
+from furnacewatch.models.caster.relevance import information_gain, mic_scores, relieff
 
 DATA = Path(__file__).parent / "data"
 INPUTS = pl.read_csv(DATA / "mic_inputs.csv", infer_schema_length=None)

@@ -4,12 +4,12 @@ from sklearn import metrics
 from sklearn.mixture import GaussianMixture
 
 from furnacewatch.connectors.simulator.fleet import Fleet
-from furnacewatch.models.autoencoder import Autoencoder
+from furnacewatch.models.clustering.separation import calinski_harabasz, distances_of, silhouette
+from furnacewatch.models.fleet.autoencoder import Autoencoder
+from furnacewatch.models.fleet.peer_groups import Grouping, Preparation
+from furnacewatch.models.fleet.peer_search import PeerSearch, best_trial
 from furnacewatch.models.networks import Dense
-from furnacewatch.models.peer_groups import Grouping, Preparation
-from furnacewatch.models.peer_search import PeerSearch, best_trial
 from furnacewatch.models.ranking import against_peers, medians, ranks, weighted_means
-from furnacewatch.models.separation import calinski_harabasz, distances_of, silhouette
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from furnacewatch.connectors.packing import pack, unpack
 from furnacewatch.daemon.monitors.caster.settings import CANDIDATES
-from furnacewatch.models.risk import RiskModel, logistic, pr_auc, roc_auc
-from furnacewatch.models.risk_training import Trainer, choose
+from furnacewatch.models.caster.risk import RiskModel, logistic, pr_auc, roc_auc
+from furnacewatch.models.caster.risk_training import Trainer, choose
 
 
 def slabs(count, odds=-4.0):

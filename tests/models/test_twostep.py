@@ -7,8 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from furnacewatch.connectors.simulator.wall import Wall
 from furnacewatch.models import TwoStep
-from furnacewatch.models.cftree import Leaves
-from furnacewatch.models.twostep import Merging, choose_k, two_step
+from furnacewatch.models.clustering.cftree import Leaves
+from furnacewatch.models.clustering.twostep import Merging, choose_k, two_step
 
 # SPSS 13 output for 1 to 11 clusters, from the SPSSX-L thread "Two-step cluster". It chose 2.
 SPSS_AIC = [42679.177, 29736.437, 25584.939, 22736.637, 21145.674, 19567.475, 18554.435, 17765.615,

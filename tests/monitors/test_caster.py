@@ -13,8 +13,8 @@ from furnacewatch.daemon.monitors.caster import slabs as slab_table
 from furnacewatch.daemon.monitors.caster.compare import compare, forward_folds, labelled_slabs
 from furnacewatch.daemon.monitors.caster.figures import figures
 from furnacewatch.daemon.recording import Recording
-from furnacewatch.models import reductions, risk_training
-from furnacewatch.models.risk import roc_auc
+from furnacewatch.models.caster import reductions, risk_training
+from furnacewatch.models.caster.risk import roc_auc
 from tests.monitors.harness import MINUTE, START, Driver, batch_of, replay_arrays
 
 PLANT = {

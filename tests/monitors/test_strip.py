@@ -7,7 +7,7 @@ from furnacewatch.connectors.simulator.strip import GRADES, INPUTS, PAPER_SIZES,
 from furnacewatch.daemon.config import monitor_settings
 from furnacewatch.daemon.monitors.strip.compare import compare
 from furnacewatch.daemon.recording import Recording
-from furnacewatch.models.agreement import matched_accuracy
+from furnacewatch.models.clustering.agreement import matched_accuracy
 from tests.monitors.harness import Driver, batch_of, replay_arrays
 
 SETTINGS = {"kind": "strip", "channels": list(INPUTS), "grade": "grade"}

@@ -21,10 +21,10 @@ from furnacewatch.daemon.monitors.limits import Limits
 from furnacewatch.daemon.pipeline import labels_of
 from furnacewatch.daemon.recording import Recording
 from furnacewatch.daemon.study import Study
-from furnacewatch.models import reductions
 from furnacewatch.models.arrays import Flags, Floats, Ints
-from furnacewatch.models.risk import pr_auc, roc_auc
-from furnacewatch.models.risk_training import Trainer, balanced
+from furnacewatch.models.caster import reductions
+from furnacewatch.models.caster.risk import pr_auc, roc_auc
+from furnacewatch.models.caster.risk_training import Trainer, balanced
 
 _LEAST_PER_CLASS = 20
 _FIRST_SCORED = 0.4

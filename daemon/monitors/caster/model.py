@@ -7,8 +7,8 @@ import numpy as np
 from furnacewatch.daemon.monitors.caster.settings import Settings
 from furnacewatch.daemon.monitors.caster.slabs import DEFECT, Slabs, Tally
 from furnacewatch.models.arrays import Flags, Floats, Ints
+from furnacewatch.models.caster.risk import RiskModel, advantage, log_losses, pr_auc, roc_auc
 from furnacewatch.models.novelty import Novelty
-from furnacewatch.models.risk import RiskModel, advantage, log_losses, pr_auc, roc_auc
 
 _LEAST_NEW_LABELS, _LEAST_NEW_DEFECTS = 200, 10
 _CLEARLY = 2.0  # standard errors
@@ -75,7 +75,7 @@ def fit(settings: Settings, training: Training, seed: int) -> Model:
 
     from threadpoolctl import threadpool_limits
 
-    from furnacewatch.models.risk_training import choose
+    from furnacewatch.models.caster.risk_training import choose
 
     with threadpool_limits(1):
         choice = choose(

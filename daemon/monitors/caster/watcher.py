@@ -28,8 +28,8 @@ from furnacewatch.daemon.monitors.outliers import outlier_finding
 from furnacewatch.daemon.monitors.runs import OutlierRun
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.budget import Budget
+from furnacewatch.models.caster.risk import RiskModel
 from furnacewatch.models.novelty import Novelty
-from furnacewatch.models.risk import RiskModel
 
 _RISK, _INSPECT = range(2)
 _SLAB, _DRIVERS, _NOTE = range(3)

@@ -7,8 +7,8 @@ import numpy as np
 from furnacewatch.daemon.monitors.base import CannotFitError
 from furnacewatch.daemon.monitors.fleet.settings import Settings
 from furnacewatch.models.arrays import Array, Floats, Ints
+from furnacewatch.models.fleet.peer_groups import Grouping, Preparation, Trial
 from furnacewatch.models.novelty import Novelty
-from furnacewatch.models.peer_groups import Grouping, Preparation, Trial
 from furnacewatch.models.ranking import medians
 from furnacewatch.models.scaler import Scaler
 
@@ -122,7 +122,7 @@ def _group_counts(settings: Settings, rows: int, furnaces: int) -> list[int]:
 def _search(
     settings: Settings, rows: Floats, owners: Ints, seed: int
 ) -> tuple[Grouping, list[Trial], Trial | None]:
-    from furnacewatch.models.peer_search import PeerSearch, best_trial
+    from furnacewatch.models.fleet.peer_search import PeerSearch, best_trial
 
     trials: list[Trial] = []
     if counts := _group_counts(settings, len(rows), len(np.unique(owners))):

@@ -28,8 +28,8 @@ from furnacewatch.daemon.monitors.fleet.tables import peer_map, ranking_tables
 from furnacewatch.daemon.monitors.limits import Limits
 from furnacewatch.daemon.monitors.outliers import outlier_finding
 from furnacewatch.models.arrays import Flags, Floats, Ints
-from furnacewatch.models.membership import ids_by_members
-from furnacewatch.models.separation import calinski_harabasz, distances_of, silhouette
+from furnacewatch.models.clustering.membership import ids_by_members
+from furnacewatch.models.clustering.separation import calinski_harabasz, distances_of, silhouette
 
 _RANKING_MILLIS = 6 * HOUR_MS  # rankings are renewed this often, or sooner when rows come fast
 _RENEWAL = 3  # times the history is replaced before a refit, since seasons move the groups

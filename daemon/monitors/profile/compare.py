@@ -22,10 +22,10 @@ from furnacewatch.daemon.recording import Recording
 from furnacewatch.daemon.settings import Channel
 from furnacewatch.daemon.study import Study
 from furnacewatch.models.arrays import Flags, Floats, Ints
-from furnacewatch.models.cftree import Leaves
-from furnacewatch.models.cluster_estimators import CFTree, TwoStep
-from furnacewatch.models.indices import dunn_index, indices
-from furnacewatch.models.kmeans import kmeans
+from furnacewatch.models.clustering.cftree import Leaves
+from furnacewatch.models.clustering.estimators import CFTree, TwoStep
+from furnacewatch.models.clustering.indices import dunn_index, indices
+from furnacewatch.models.clustering.kmeans import kmeans
 from furnacewatch.models.scaler import Scaler
 from furnacewatch.models.wall import lanes
 from furnacewatch.models.wall.health import is_broken_wire

@@ -8,7 +8,7 @@ from furnacewatch.connectors.durations import millis
 from furnacewatch.daemon.monitors.profile.memory import Adjustment
 from furnacewatch.daemon.monitors.profile.reporter import BROAD_KEY, Reporter, describe_steps
 from furnacewatch.daemon.monitors.profile.setup import WIDENING, WIDEST
-from furnacewatch.models.kmeans import nearest
+from furnacewatch.models.clustering.kmeans import nearest
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.upkeep import creep
 

@@ -9,7 +9,7 @@ from furnacewatch.daemon.monitors.profile.memory import Adjustment, Memory
 from furnacewatch.daemon.monitors.profile.reporter import Reporter
 from furnacewatch.daemon.monitors.profile.setup import Setup
 from furnacewatch.models.arrays import Array, Ints
-from furnacewatch.models.cftree import Leaves
+from furnacewatch.models.clustering.cftree import Leaves
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.model import WallModel
 

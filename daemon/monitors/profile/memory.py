@@ -9,7 +9,7 @@ from furnacewatch.connectors.durations import millis
 from furnacewatch.daemon.monitors.profile.meaning import History
 from furnacewatch.daemon.monitors.profile.settings import Settings
 from furnacewatch.models.arrays import Floats
-from furnacewatch.models.cftree import Tree
+from furnacewatch.models.clustering.cftree import Tree
 from furnacewatch.models.wall.model import Stream
 
 _RING_ROWS = (1500, 20_000)  # the ring holds the warm-up, within these bounds

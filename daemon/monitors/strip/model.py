@@ -9,9 +9,9 @@ import numpy as np
 from furnacewatch.daemon.monitors.base import CannotFitError
 from furnacewatch.daemon.monitors.strip.settings import Settings
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
-from furnacewatch.models.keca_map import KecaMap, Placement
 from furnacewatch.models.novelty import Novelty
 from furnacewatch.models.scaler import Scaler
+from furnacewatch.models.strip.keca_map import KecaMap, Placement
 
 NO_TEXT = -1
 LEAST_COILS = 10  # of a grade, before it is given a cluster
@@ -167,7 +167,7 @@ class Model:
 
 
 def fit(settings: Settings, training: Training, seed: int) -> Model:
-    from furnacewatch.models.keca_search import Search
+    from furnacewatch.models.strip.keca_search import Search
 
     coils, needed = training.coils, max(LEAST_COILS, 2 * (settings.clusters or 1))
     if len(coils) < needed:

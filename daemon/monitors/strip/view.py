@@ -8,7 +8,7 @@ import numpy as np
 from furnacewatch.daemon.monitors.strip.model import LEAST_COILS, Coils, Model
 from furnacewatch.daemon.monitors.strip.settings import Settings
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.keca_map import KecaMap
+from furnacewatch.models.strip.keca_map import KecaMap
 
 _DRAWN = 400
 _SURVEYED = 1500

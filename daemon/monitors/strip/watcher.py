@@ -33,12 +33,12 @@ from furnacewatch.daemon.monitors.strip.model import (
 )
 from furnacewatch.daemon.monitors.strip.settings import Settings
 from furnacewatch.daemon.monitors.strip.view import structure
-from furnacewatch.models.angular import separation
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.budget import Budget
-from furnacewatch.models.keca_map import likelihood
-from furnacewatch.models.membership import ids_by_members
+from furnacewatch.models.clustering.membership import ids_by_members
 from furnacewatch.models.ring import Ring
+from furnacewatch.models.strip.angular import separation
+from furnacewatch.models.strip.keca_map import likelihood
 
 REASONS = ("off_grade", "far", "boundary")
 _COILS_PER_CLUSTER = 400  # that a retrain clusters

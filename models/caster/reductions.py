@@ -8,9 +8,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from furnacewatch.models.arrays import Flags, Floats, Ints
-from furnacewatch.models.encoding import Encoder
-from furnacewatch.models.relevance import impute, information_gain, mic_scores, relieff
-from furnacewatch.models.risk_training import balanced, principal_components, strongest
+from furnacewatch.models.caster.encoding import Encoder
+from furnacewatch.models.caster.relevance import impute, information_gain, mic_scores, relieff
+from furnacewatch.models.caster.risk_training import balanced, principal_components, strongest
 
 _MOST_COUNTS = 8
 

@@ -14,13 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.kmeans import kmeans
+from furnacewatch.models.clustering.kmeans import kmeans
+from furnacewatch.models.clustering.separation import calinski_harabasz, distances_of, silhouette
+from furnacewatch.models.fleet.peer_groups import Grouping, Trial
 from furnacewatch.models.networks import Dense
-from furnacewatch.models.peer_groups import Grouping, Trial
-from furnacewatch.models.separation import calinski_harabasz, distances_of, silhouette
 
 if TYPE_CHECKING:
-    from furnacewatch.models.autoencoder import Autoencoder
+    from furnacewatch.models.fleet.autoencoder import Autoencoder
 
 FOLDS = 6
 LAMBDAS = (0.1, 0.4, 0.9)
@@ -107,7 +107,7 @@ class PeerSearch:
         return Dense([leading], [-mean @ leading])
 
     def _pretrained(self, rows: Floats, effort: int) -> "Autoencoder":
-        from furnacewatch.models.autoencoder import Autoencoder
+        from furnacewatch.models.fleet.autoencoder import Autoencoder
 
         network = Autoencoder(rows, self._latent, self._seed)
         network.train(_PRETRAINING_ROUNDS * effort)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Flags, Floats
-from furnacewatch.models.encoding import Encoder
-from furnacewatch.models.forest import Forest
+from furnacewatch.models.caster.encoding import Encoder
+from furnacewatch.models.caster.forest import Forest
 
 CURVE_REACH = 3.0  # deviations, beyond which a parabola has seen too few rows to be trusted
 _TINY = 1e-12

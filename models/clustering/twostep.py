@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from furnacewatch.models.arrays import Flags, Floats, Ints, kernel
-from furnacewatch.models.cfnodes import merge_cost
-from furnacewatch.models.cftree import Leaves, Tree
+from furnacewatch.models.clustering.cfnodes import merge_cost
+from furnacewatch.models.clustering.cftree import Leaves, Tree
 
 Criterion: TypeAlias = Literal["bic", "aic"]
 

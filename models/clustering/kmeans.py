@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints, kernel
-from furnacewatch.models.cfnodes import squared_distance
+from furnacewatch.models.clustering.cfnodes import squared_distance
 
 _ITERATIONS = 100
 _SPARE_CENTRES = 4  # beyond `max_k`, so that ramps and stray points leave each group a centre

@@ -8,8 +8,8 @@ import numpy as np
 from river.base import Clusterer
 from sklearn.base import clone
 
-from furnacewatch.models.cluster_estimators import CFTree
-from furnacewatch.models.kmeans import carry_ids
+from furnacewatch.models.clustering.estimators import CFTree
+from furnacewatch.models.clustering.kmeans import carry_ids
 
 
 class RiverClusterer(Clusterer):

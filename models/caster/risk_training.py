@@ -19,10 +19,10 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LogisticRegression
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
-from furnacewatch.models.encoding import Encoder
-from furnacewatch.models.forest import Forest
-from furnacewatch.models.relevance import mic_scores
-from furnacewatch.models.risk import (
+from furnacewatch.models.caster.encoding import Encoder
+from furnacewatch.models.caster.forest import Forest
+from furnacewatch.models.caster.relevance import mic_scores
+from furnacewatch.models.caster.risk import (
     CURVE_REACH,
     Curves,
     RiskModel,

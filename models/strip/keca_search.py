@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from furnacewatch.models.agreement import matched_accuracy
-from furnacewatch.models.angular import angular_kmeans, separation
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.entropy_components import Components, square_distances, unit_rows
-from furnacewatch.models.keca_map import NOISE_FLOOR, KecaMap, likelihood
+from furnacewatch.models.clustering.agreement import matched_accuracy
+from furnacewatch.models.strip.angular import angular_kmeans, separation
+from furnacewatch.models.strip.entropy_components import Components, square_distances, unit_rows
+from furnacewatch.models.strip.keca_map import NOISE_FLOOR, KecaMap, likelihood
 
 _PAPER_WIDTHS = (0.1, 0.125, 0.15, 0.175, 0.2)  # shares of the median distance
 _WIDTHS = (0.1, 0.125, 0.15, 0.18, 0.22, 0.27, 0.33, 0.4)

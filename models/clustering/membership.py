@@ -3,8 +3,8 @@
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.entropy_components import unit_rows
-from furnacewatch.models.kmeans import carry_ids
+from furnacewatch.models.clustering.kmeans import carry_ids
+from furnacewatch.models.strip.entropy_components import unit_rows
 
 
 def ids_by_members(

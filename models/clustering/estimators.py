@@ -12,10 +12,10 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_array, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from furnacewatch.models import kmeans, twostep
 from furnacewatch.models.arrays import Array, Floats, Ints
-from furnacewatch.models.cfnodes import LARGEST
-from furnacewatch.models.cftree import LEAST_BUDGET, Leaves, Tree
+from furnacewatch.models.clustering import kmeans, twostep
+from furnacewatch.models.clustering.cfnodes import LARGEST
+from furnacewatch.models.clustering.cftree import LEAST_BUDGET, Leaves, Tree
 
 MAX_LEVELS = 500  # over all categorical columns
 

@@ -7,7 +7,7 @@ NaN for missing, and returns one score per feature. Higher is better.
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
-from furnacewatch.models.mic import mic, mutual_information
+from furnacewatch.models.caster.mic import mic, mutual_information
 
 _CHUNK = 256
 

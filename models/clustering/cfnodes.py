@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints, kernel
-from furnacewatch.models.cfsoak import BRANCHING, DEPTH, LEAVES, NODES, ROOT, ROWS, soak
+from furnacewatch.models.clustering.cfsoak import BRANCHING, DEPTH, LEAVES, NODES, ROOT, ROWS, soak
 
 LEAST_FILL = 3  # of each half of a split node, which bounds the nodes at half the leaves
 LARGEST = 1e100  # of a value or weight; a weighted square stays finite

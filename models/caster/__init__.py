@@ -1,0 +1,1 @@
+"""Defect risk of slabs, and the ranking of the features behind it."""

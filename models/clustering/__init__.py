@@ -1,0 +1,1 @@
+"""The CF-tree, k-means, TwoStep, and the indices that judge a clustering."""

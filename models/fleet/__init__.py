@@ -1,0 +1,1 @@
+"""Peer groups of furnaces: an encoder and a Gaussian mixture."""

@@ -1,0 +1,1 @@
+"""Coil clusters by kernel entropy component analysis (KECA)."""
