@@ -5,6 +5,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 
 Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Singles: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
@@ -13,6 +14,12 @@ Flags: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def dense(values: ArrayLike) -> Floats:
+    """The one layout that kernels are compiled for. It copies only what has another."""
+    array = np.asarray(values, np.float64, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 def kernel(function: Function) -> Function:

@@ -5,11 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Floats
-
-
-def row_products(rows: Floats, matrix: Floats) -> Floats:
-    """`rows @ matrix`, a row at a time, so that no result depends on the rows beside it."""
-    return (np.ascontiguousarray(rows)[:, None, :] @ matrix)[:, 0]
+from furnacewatch.models.vectors import row_products
 
 
 @dataclass(slots=True)

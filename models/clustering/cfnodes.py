@@ -11,20 +11,12 @@ import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints, kernel
 from furnacewatch.models.clustering.cfsoak import BRANCHING, DEPTH, LEAVES, NODES, ROOT, ROWS, soak
+from furnacewatch.models.vectors import squared_distance
 
 LEAST_FILL = 3  # of each half of a split node, which bounds the nodes at half the leaves
 LARGEST = 1e100  # of a value or weight; a weighted square stays finite
 _DEEPEST = 64
 EUCLIDEAN = -1  # as `continuous`: the cost of a merge is Ward's, not a loss of log-likelihood
-
-
-@kernel
-def squared_distance(first: Floats, i: int, second: Floats, j: int) -> float:
-    total = 0.0
-    for column in range(first.shape[1]):
-        gap = first[i, column] - second[j, column]
-        total += gap * gap
-    return total
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from furnacewatch.models.arrays import Floats, Ints, kernel
-from furnacewatch.models.clustering.cfnodes import squared_distance
+from furnacewatch.models.vectors import squared_distance
 
 _ROWS_WORTH_SORTING = 150  # in the mean cluster; below it, trying pairs is quicker
 _COINCIDENT = 1e-9  # centres this close, as a share of their clusters' radii, are one

@@ -1,16 +1,16 @@
-"""Weighted k-means over rows or a tree's leaves, the choice of k, and ids that outlive a refit."""
+"""Weighted k-means over rows or a tree's leaves, with k given or chosen."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints, kernel
-from furnacewatch.models.clustering.cfnodes import squared_distance
+from furnacewatch.models.arrays import Flags, Floats, Ints, dense, kernel
+from furnacewatch.models.clustering.valleys import saddles
+from furnacewatch.models.vectors import squared_distance
 
 _ITERATIONS = 100
 _SPARE_CENTRES = 4  # beyond `max_k`, so that ramps and stray points leave each group a centre
-_STATIONS = np.linspace(0.0, 1.0, 9)  # where the density is read, from one centre to another
 _VALLEY = 0.4  # two clusters are distinct if the density between them falls below this share
 
 
@@ -21,12 +21,13 @@ class Clustering(NamedTuple):
     weights: Floats
     labels: Ints
     inertia: float  # the points' weighted squared distance to their centres
+    distances: Floats  # squared, centres x points
 
 
 def nearest(rows: Floats, centres: Floats) -> tuple[Ints, Floats]:
     """Each row's nearest centre, and the squared distance to it."""
     labels, distances = np.empty(len(rows), np.int64), np.empty(len(rows))
-    _assign(_dense(rows), _dense(centres), labels, distances)
+    _assign(dense(rows), dense(centres), labels, distances)
     return labels, distances
 
 
@@ -54,11 +55,8 @@ def kmeans(
     points: Floats, weights: Floats, k: int, *, seed: int = 0, starts: int = 5
 ) -> Clustering:
     """The best of several k-means++ starts. Too few distinct points give fewer than k clusters."""
-    points, weights = _dense(points), _dense(weights)
-    if not (np.isfinite(points).all() and weights.sum() > 0):
-        raise ValueError("k-means needs finite points, and at least one with weight")
-    random = np.random.default_rng(seed)
-    runs = (lloyd(points, weights, _seeds(points, weights, k, random)) for _ in range(starts))
+    cloud, random = Cloud(points, weights), np.random.default_rng(seed)
+    runs = (cloud.lloyd(cloud.seeds(k, random)) for _ in range(starts))
     return min(runs, key=lambda run: run.inertia)
 
 
@@ -67,7 +65,6 @@ def auto_kmeans(
     weights: Floats,
     squares: Floats | None = None,
     *,
-    min_k: int = 1,
     max_k: int = 8,
     min_share: float = 0.02,
     seed: int = 0,
@@ -78,33 +75,20 @@ def auto_kmeans(
     them, and neither has a ramp with the group it leads to. Weights count rows; `squares` are the
     points' centred sums of squares, if they are leaves.
     """
-    points, weights = _dense(points), _dense(weights)
-    found = kmeans(points, weights, max_k + _SPARE_CENTRES, seed=seed, starts=1)
-    variances = None if squares is None else squares / np.maximum(weights, 1e-300)[:, None]
-    while len(found.centres) > min_k:
-        weakest, saddle = _least_distinct(points, weights, variances, found)
-        if saddle < _VALLEY:
-            if found.weights[-1] < min_share * weights.sum():
-                weakest = len(found.centres) - 1
-            elif len(found.centres) <= max_k:
+    cloud = Cloud(points, weights)
+    squares = np.zeros_like(cloud.points) if squares is None else dense(squares)
+    leaves, lightest = (cloud.weights, squares, squares.sum(axis=1)), min_share * weights.sum()
+    found = cloud.lloyd(cloud.seeds(max_k + _SPARE_CENTRES, np.random.default_rng(seed)))
+    while (k := len(found.centres)) > 1:
+        heights = saddles(*leaves, found.centres, found.labels, found.distances)
+        weakest = int(heights.argmax())
+        if heights[weakest] < _VALLEY:
+            if found.weights[-1] < lightest:
+                weakest = k - 1
+            elif k <= max_k:
                 break
-        found = lloyd(points, weights, np.delete(found.centres, weakest, axis=0))
+        found = cloud.without(found, weakest)
     return found
-
-
-def lloyd(points: Floats, weights: Floats, centres: Floats) -> Clustering:
-    """Alternate assignment and averaging from the given centres, until nothing moves."""
-    points, weights, centres = _dense(points), _dense(weights), np.array(centres, float, order="C")
-    labels, distances = np.empty(len(points), np.int64), np.empty(len(points))
-    totals = np.zeros(len(centres))
-    labels.fill(-1)
-    for _ in range(_ITERATIONS):
-        if not _assign(points, centres, labels, distances):
-            break
-        _average(points, weights, labels, centres, totals)
-    order = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
-    labels, distances = nearest(points, centres[order])
-    return Clustering(centres[order], totals[order], labels, float(weights @ distances))
 
 
 def carry_ids(
@@ -128,80 +112,127 @@ def carry_ids(
     return ids, next_id + len(born)
 
 
-def _dense(array: Floats) -> Floats:
-    return np.require(array, np.float64, ["C", "W"])
+class Cloud:
+    """Weighted points, laid out for measuring them all against one centre after another."""
 
+    def __init__(self, points: Floats, weights: Floats) -> None:
+        self.points, self.weights = dense(points), dense(weights)
+        if not (np.isfinite(self.points).all() and self.weights.sum() > 0):
+            raise ValueError("k-means needs finite points, and at least one with weight")
+        self._columns = dense(self.points.T)
 
-def _seeds(points: Floats, weights: Floats, k: int, random: np.random.Generator) -> Floats:
-    """Greedy k-means++: of a few draws for each centre, the one that helps most."""
-    chosen: list[int] = []
-    distances = np.full(len(points), np.inf)
-    odds = np.cumsum(weights)
-    while len(chosen) < k and odds[-1] > 0:
-        draws = random.random(2 + int(math.log(k)) if chosen else 1) * odds[-1]
-        drawn = np.searchsorted(odds, draws, side="right").clip(max=len(points) - 1)
-        trials = [np.minimum(distances, nearest(points, points[i : i + 1])[1]) for i in drawn]
-        best = int(np.argmin([weights @ trial for trial in trials]))
-        chosen.append(drawn[best])
-        distances = trials[best]
-        odds = np.cumsum(weights * distances)
-    return points[chosen]
+    def seeds(self, k: int, random: np.random.Generator) -> Floats:
+        """Greedy k-means++: of a few draws for each centre, the one that helps most."""
+        chosen: list[int] = []
+        distances = np.full(len(self.points), np.inf)
+        odds = self.weights.cumsum()
+        while len(chosen) < k and odds[-1] > 0:
+            draws = random.random(2 + int(math.log(k)) if chosen else 1) * odds[-1]
+            drawn = odds[:-1].searchsorted(draws, side="right")
+            trials = np.minimum(distances, self._distances(self.points[drawn]))
+            best = (trials @ self.weights).argmin()
+            chosen.append(drawn[best])
+            distances = trials[best]
+            odds = (self.weights * distances).cumsum()
+        return self.points[chosen]
 
+    def lloyd(self, centres: Floats) -> Clustering:
+        """Alternate assignment and averaging from the given centres, until nothing moves."""
+        centres = np.array(centres, np.float64, order="C")
+        return self._settle(centres, self._distances(centres), np.full(len(self.points), -1))
 
-def _least_distinct(
-    points: Floats, weights: Floats, variances: Floats | None, found: Clustering
-) -> tuple[int, float]:
-    """The cluster least set off from a denser one, and their saddle as a share of its peak."""
-    k, labels = len(found.centres), found.labels
-    axes = found.centres[None] - found.centres[:, None]
-    lengths = np.maximum((axes**2).sum(axis=2), 1e-100)  # squared
-    axes /= lengths[..., None]
-    density = np.empty((k, k, len(_STATIONS)))  # of cluster i's points, on the way from i to j
-    for i in range(k):
-        own = labels == i
-        offsets = points[own] - found.centres[i]
-        places = offsets @ axes[i].T
-        widths = np.full_like(places, 0.1**2)  # squared, with the way from i to j as the unit
-        scatter = (offsets**2).sum(axis=1)
-        if variances is not None:
-            widths += 2 * variances[own] @ axes[i].T ** 2  # twice, as channels move together
-            scatter += variances[own].sum(axis=1)
-        # Among many channels, chance alone parts groups whose centres lie within their radius.
-        widths = np.maximum(widths, 0.08 * (weights[own] @ scatter) / found.weights[i] / lengths[i])
-        bells = np.exp(-0.5 * (places[..., None] - _STATIONS) ** 2 / widths[..., None])
-        density[i] = np.einsum("pj,pjs->js", weights[own, None] * 0.1 / np.sqrt(widths), bells)
-    density += density.transpose(1, 0, 2)[..., ::-1].copy()
-    peaks, valleys = density[..., :2].max(axis=2), density[..., 2:-2].min(axis=2)
-    saddles = (valleys + np.sqrt(valleys)) / np.maximum(peaks, 1e-300)  # a thin valley may be luck
-    np.fill_diagonal(saddles, -1.0)
-    weakest = int(saddles.max(axis=1).argmax())
-    return weakest, float(saddles.max())
+    def without(self, found: Clustering, cluster: int) -> Clustering:
+        """Share out one cluster's points, and go on until nothing moves."""
+        others = np.arange(len(found.centres)) != cluster
+        renumbered = np.where(others, others.cumsum() - 1, -1)
+        return self._settle(
+            found.centres[others], found.distances[others], renumbered[found.labels]
+        )
+
+    def _distances(self, centres: Floats) -> Floats:
+        distances = np.empty((len(centres), len(self.points)))
+        _measure(self._columns, centres, np.ones(len(centres), np.bool_), distances)
+        return distances
+
+    def _settle(self, centres: Floats, distances: Floats, labels: Ints) -> Clustering:
+        """Only a cluster that has gained or lost a point is averaged and measured again."""
+        least, changed = np.empty(len(labels)), np.empty(len(centres), np.bool_)
+        for _ in range(_ITERATIONS):
+            if not _relabel(distances, labels, least, changed):
+                break
+            _average(self.points, self.weights, labels, changed, centres)
+            _measure(self._columns, centres, changed, distances)
+        totals = np.bincount(labels, self.weights)
+        order = (-totals).argsort(kind="stable")[: np.count_nonzero(totals)]
+        distances = distances[order]
+        _relabel(distances, labels := np.full(len(labels), -1), least, changed)
+        inertia = float(self.weights @ least)
+        return Clustering(centres[order], totals[order], labels, inertia, distances)
 
 
 @kernel
-def _assign(points: Floats, centres: Floats, labels: Ints, distances: Floats) -> int:
-    """Returns how many labels changed."""
-    changed = 0
+def _assign(points: Floats, centres: Floats, labels: Ints, distances: Floats) -> None:
     for point in range(len(points)):
         best, least = 0, np.inf
         for centre in range(len(centres)):
             distance = squared_distance(points, point, centres, centre)
             if distance < least:
                 best, least = centre, distance
-        changed += labels[point] != best
         labels[point], distances[point] = best, least
-    return changed
 
 
 @kernel
-def _average(
-    points: Floats, weights: Floats, labels: Ints, centres: Floats, totals: Floats
-) -> None:
+def _measure(columns: Floats, centres: Floats, chosen: Flags, distances: Floats) -> None:
+    """Every point's squared distance to the chosen centres. Four columns a pass save stores."""
+    odd, count = len(columns) % 4, columns.shape[1]
+    for i in range(len(centres)):
+        if not chosen[i]:
+            continue
+        for point in range(count):
+            distances[i, point] = 0.0
+        for c in range(odd):
+            place = centres[i, c]
+            for point in range(count):
+                distances[i, point] += (columns[c, point] - place) ** 2
+        for c in range(odd, len(columns), 4):
+            p0, p1, p2, p3 = centres[i, c], centres[i, c + 1], centres[i, c + 2], centres[i, c + 3]
+            for point in range(count):
+                distances[i, point] += (
+                    (columns[c, point] - p0) ** 2
+                    + (columns[c + 1, point] - p1) ** 2
+                    + (columns[c + 2, point] - p2) ** 2
+                    + (columns[c + 3, point] - p3) ** 2
+                )
+
+
+@kernel
+def _relabel(distances: Floats, labels: Ints, least: Floats, changed: Flags) -> bool:
+    """Give each point its nearest centre, and return whether any has moved."""
+    best, moved = np.empty(len(labels), np.int64), False
+    for point in range(len(labels)):
+        best[point], least[point] = 0, np.inf
+    for centre in range(len(distances)):
+        changed[centre] = False
+        for point in range(len(labels)):
+            if distances[centre, point] < least[point]:
+                best[point], least[point] = centre, distances[centre, point]
+    for point in range(len(labels)):
+        if labels[point] != best[point]:
+            if labels[point] >= 0:
+                changed[labels[point]] = True
+            labels[point] = best[point]
+            changed[best[point]] = moved = True
+    return moved
+
+
+@kernel
+def _average(points: Floats, weights: Floats, labels: Ints, chosen: Flags, centres: Floats) -> None:
+    totals = np.empty(len(centres))
     for centre in range(len(centres)):
         totals[centre] = 0.0
     for point in range(len(points)):
-        if weights[point] > 0.0:
-            label = labels[point]
+        label = labels[point]
+        if chosen[label] and weights[point] > 0.0:
             totals[label] += weights[point]
             share = weights[point] / totals[label]
             for column in range(points.shape[1]):

@@ -4,7 +4,7 @@ import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.clustering.kmeans import carry_ids
-from furnacewatch.models.strip.entropy_components import unit_rows
+from furnacewatch.models.vectors import unit_rows
 
 
 def ids_by_members(

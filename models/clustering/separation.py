@@ -3,7 +3,7 @@
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.strip.entropy_components import square_distances
+from furnacewatch.models.vectors import square_distances
 
 
 def distances_of(X: Floats) -> Floats:

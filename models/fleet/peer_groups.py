@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Floats, Ints
-from furnacewatch.models.networks import Dense, row_products
+from furnacewatch.models.networks import Dense
 from furnacewatch.models.ranking import medians
+from furnacewatch.models.vectors import row_products
 
 _TAIL = 0.02
 

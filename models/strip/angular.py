@@ -3,7 +3,7 @@
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.strip.entropy_components import unit_rows
+from furnacewatch.models.vectors import unit_rows
 
 _SEED_CANDIDATES = 300
 _MOST_ROUNDS = 100

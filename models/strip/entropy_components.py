@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.networks import row_products
+from furnacewatch.models.vectors import row_products, square_distances, unit_rows
 
 _CHUNK = 2048  # rows whose kernel values are in memory at once
 _TINY = 1e-8  # eigenvalues below this share of the largest are rounding noise
@@ -65,18 +65,6 @@ class Components:
         projections = row_products(np.exp((exponents - nearest) / self.sigma**2), self.weights)
         factors = np.exp(np.minimum(nearest[:, 0] - (X**2).sum(axis=1) / 2, 0) / self.sigma**2)
         return unit_rows(projections), np.linalg.norm(projections, axis=1) * factors
-
-
-def unit_rows(rows: Floats) -> Floats:
-    """Rows scaled to length 1. One of length 0 stays so."""
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    units: Floats = np.divide(rows, lengths, out=np.zeros_like(rows), where=lengths > 1e-100)
-    return units
-
-
-def square_distances(X: Floats, Y: Floats) -> Floats:
-    squares: Floats = (X**2).sum(axis=1)[:, None] + (Y**2).sum(axis=1) - 2 * X @ Y.T
-    return squares.clip(0)
 
 
 def _kernel(X: Floats, landmarks: Floats, sigma: float) -> Floats:

@@ -10,9 +10,9 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.networks import row_products
 from furnacewatch.models.scaler import Scaler
 from furnacewatch.models.strip.keca_search import Search
+from furnacewatch.models.vectors import row_products
 
 
 class KECAClustering(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.networks import row_products
 from furnacewatch.models.strip.entropy_components import Components
+from furnacewatch.models.vectors import row_products
 
 NOISE_FLOOR = 0.05  # of a standardised input's variance: no cluster is taken to be tighter
 

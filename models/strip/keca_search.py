@@ -12,8 +12,9 @@ from sklearn.mixture import GaussianMixture
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.clustering.agreement import matched_accuracy
 from furnacewatch.models.strip.angular import angular_kmeans, separation
-from furnacewatch.models.strip.entropy_components import Components, square_distances, unit_rows
+from furnacewatch.models.strip.entropy_components import Components
 from furnacewatch.models.strip.keca_map import NOISE_FLOOR, KecaMap, likelihood
+from furnacewatch.models.vectors import square_distances, unit_rows
 
 _PAPER_WIDTHS = (0.1, 0.125, 0.15, 0.175, 0.2)  # shares of the median distance
 _WIDTHS = (0.1, 0.125, 0.15, 0.18, 0.22, 0.27, 0.33, 0.4)

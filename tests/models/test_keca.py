@@ -15,7 +15,8 @@ from furnacewatch.models.clustering.agreement import matched_accuracy
 from furnacewatch.models.clustering.membership import ids_by_members
 from furnacewatch.models.strip import keca
 from furnacewatch.models.strip.angular import separation
-from furnacewatch.models.strip.entropy_components import Components, unit_rows
+from furnacewatch.models.strip.entropy_components import Components
+from furnacewatch.models.vectors import unit_rows
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,10 @@ from sklearn.metrics import adjusted_rand_score
 from furnacewatch.connectors.simulator.wall import Wall
 from furnacewatch.models.clustering.cftree import Tree
 from furnacewatch.models.clustering.kmeans import (
+    Cloud,
     auto_kmeans,
     carry_ids,
     kmeans,
-    lloyd,
     minibatch_update,
     nearest,
 )
@@ -18,7 +18,7 @@ from furnacewatch.models.clustering.kmeans import (
 def test_weighted_lloyd_agrees_with_scikit_learn():
     random = np.random.default_rng(0)
     points, weights = random.normal(size=(300, 4)), random.exponential(size=300)
-    ours = lloyd(points, weights, points[:5])
+    ours = Cloud(points, weights).lloyd(points[:5])
     theirs = KMeans(5, init=points[:5], n_init=1, tol=0).fit(points, sample_weight=weights)
     assert adjusted_rand_score(ours.labels, theirs.labels_) == 1
     assert ours.inertia == pytest.approx(theirs.inertia_)
@@ -44,10 +44,9 @@ def test_the_number_of_profiles_is_found_from_leaves(profiles, levels, per_level
     assert adjusted_rand_score(chunk.profiles, nearest(rows, centres)[0]) > 0.95
 
 
-def test_a_ramp_is_one_cluster_unless_more_are_demanded():
+def test_a_ramp_is_one_cluster():
     ramp = np.linspace(0, 50, 600)[:, None] + np.random.default_rng(0).normal(size=(600, 3))
     assert len(auto_kmeans(ramp, np.ones(600)).centres) == 1
-    assert len(auto_kmeans(ramp, np.ones(600), min_k=3).centres) == 3
 
 
 def test_minibatch_centres_are_running_means_until_memory_is_full():

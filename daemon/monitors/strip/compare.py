@@ -18,9 +18,9 @@ from furnacewatch.daemon.recording import Recording
 from furnacewatch.daemon.study import Study
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.clustering.agreement import match_classes
-from furnacewatch.models.strip.entropy_components import square_distances
 from furnacewatch.models.strip.keca_map import KecaMap
 from furnacewatch.models.strip.keca_search import Search
+from furnacewatch.models.vectors import square_distances
 
 KECA, PAPER = "KECA", "KECA as published"
 _LEAST_COILS, _MOST_COILS = 40, 20_000
