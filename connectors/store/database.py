@@ -4,6 +4,7 @@ import fcntl
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -124,34 +125,47 @@ def upsert(
     unless_lower: str | None = None,
 ) -> None:
     """Insert rows, or update their columns. `unless_lower` names a column that only rises."""
-    if not rows:
-        return
-    statement = insert(connection, table)
-    changed = {name: statement.excluded[name] for name in rows[0] if name not in table.primary_key}
-    guard = statement.excluded[unless_lower] >= table.c[unless_lower] if unless_lower else None
-    connection.execute(
-        statement.on_conflict_do_update(
-            index_elements=table.primary_key, set_=changed, where=guard
-        ),
-        rows,
-    )
+    if rows:
+        statement = _upsert(connection.dialect.name, table, tuple(rows[0]), unless_lower)
+        connection.execute(statement, rows)
 
 
 def insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return _insert(connection.dialect.name, table)
 
 
 def add_to(connection: sa.Connection, column: sa.Column[Any], amount: int, **key: Any) -> int:
     """Raise a counter, making its row if need be. The row stays locked until the commit."""
-    statement = insert(connection, column.table).values({**key, column.name: amount})
-    raised = statement.on_conflict_do_update(
-        index_elements=key, set_={column.name: column + amount}
-    )
-    return int(connection.execute(raised.returning(column)).scalar_one())
+    statement = _add_to(connection.dialect.name, column.table, column.name)
+    return int(connection.execute(statement, {**key, column.name: amount}).scalar_one())
 
 
 def matching(table: sa.Table, **values: Any) -> sa.ColumnElement[bool]:
     return sa.and_(*(table.c[name] == value for name, value in values.items()))
+
+
+def _insert(dialect: str, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+
+
+@cache  # building a statement costs several times as much as running it
+def _upsert(
+    dialect: str, table: sa.Table, names: tuple[str, ...], unless_lower: str | None
+) -> sa.Insert:
+    statement = _insert(dialect, table)
+    changed = {name: statement.excluded[name] for name in names if name not in table.primary_key}
+    guard = statement.excluded[unless_lower] >= table.c[unless_lower] if unless_lower else None
+    return statement.on_conflict_do_update(
+        index_elements=table.primary_key, set_=changed, where=guard
+    )
+
+
+@cache
+def _add_to(dialect: str, table: sa.Table, name: str) -> sa.Insert:
+    statement = _insert(dialect, table)
+    raised = {name: table.c[name] + statement.excluded[name]}
+    adding = statement.on_conflict_do_update(index_elements=table.primary_key, set_=raised)
+    return adding.returning(table.c[name])
 
 
 def _parse(text: str) -> sa.URL:
