@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
+from furnacewatch.models.kernel_cache import KernelCache
+
 Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Singles: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
 Ints: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
@@ -22,11 +24,26 @@ def dense(values: ArrayLike) -> Floats:
     return array if array.flags.writeable else array.copy()
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile on first use and cache on disk.
 
     Sums may be reordered, which lets them vectorise. The order is fixed for one build and CPU,
-    and NaN keeps its meaning.
+    and NaN keeps its meaning. A kernel makes no arrays: counting references to them would take
+    a third of its time.
     """
-    options = {"cache": True, "nogil": True, "error_model": "numpy"}
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, **options)(function))
+    options = {"nogil": True, "_nrt": False} | options
+    compiled = numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy", **options)(
+        function
+    )
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A kernel that may make arrays."""
+    return kernel(function, _nrt=True)
+
+
+def inlined(function: Function) -> Function:
+    """A kernel that is compiled into its callers: a call with arrays costs as much as a step."""
+    return kernel(function, forceinline=True)

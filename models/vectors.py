@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, kernel
+from furnacewatch.models.arrays import Floats, inlined
 
 
-@kernel
+@inlined
 def squared_distance(first: Floats, i: int, second: Floats, j: int) -> float:
     total = 0.0
     for column in range(first.shape[1]):

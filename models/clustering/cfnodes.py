@@ -9,8 +9,17 @@ import math
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints, kernel
-from furnacewatch.models.clustering.cfsoak import BRANCHING, DEPTH, LEAVES, NODES, ROOT, ROWS, soak
+from furnacewatch.models.arrays import Floats, Ints, allocating_kernel, inlined, kernel
+from furnacewatch.models.clustering.cfsoak import (
+    BRANCHING,
+    DEPTH,
+    LEAVES,
+    NODES,
+    ROOT,
+    ROWS,
+    nearest_member,
+    soak,
+)
 from furnacewatch.models.vectors import squared_distance
 
 LEAST_FILL = 3  # of each half of a split node, which bounds the nodes at half the leaves
@@ -19,7 +28,7 @@ _DEEPEST = 64
 EUCLIDEAN = -1  # as `continuous`: the cost of a merge is Ward's, not a loss of log-likelihood
 
 
-@kernel
+@inlined
 def merge_cost(
     weights: Floats, means: Floats, squares: Floats, a: int, b: int, continuous: int
 ) -> float:
@@ -31,15 +40,21 @@ def merge_cost(
     reduced: float = wa * wb / (wa + wb)
     if continuous == EUCLIDEAN:
         return reduced * squared_distance(means, a, means, b)
-    cost, ratio_a, ratio_b = 0.0, 1.0, 1.0
-    for column in range(continuous):
-        gap = means[a, column] - means[b, column]
-        merged = 1.0 + (squares[a, column] + squares[b, column] + reduced * gap * gap) / (wa + wb)
-        ratio_a *= merged / (1.0 + squares[a, column] / wa)
-        ratio_b *= merged / (1.0 + squares[b, column] / wb)
-        if column % 8 == 7 or column == continuous - 1:  # few logarithms, and no overflow
-            cost += 0.5 * (wa * math.log(ratio_a) + wb * math.log(ratio_b))
-            ratio_a, ratio_b = 1.0, 1.0
+    per_a, per_b, per_both = 1 / wa, 1 / wb, 1 / (wa + wb)
+    cost, start, span = 0.0, 0, continuous
+    while start < continuous:  # one logarithm serves as many columns as do not overflow
+        volume_a = volume_b = volume = 1.0
+        for offset in range(min(span, continuous - start)):
+            at = np.uint64(start + offset)
+            gap = means[a, at] - means[b, at]
+            volume_a *= 1.0 + squares[a, at] * per_a
+            volume_b *= 1.0 + squares[b, at] * per_b
+            volume *= 1.0 + (squares[a, at] + squares[b, at] + reduced * gap * gap) * per_both
+        if volume + volume_a + volume_b < np.inf or span == 1:
+            cost += 0.5 * (wa * math.log(volume / volume_a) + wb * math.log(volume / volume_b))
+            start += span
+        else:
+            span //= 2
     for column in range(continuous, means.shape[1]):
         share_a, share_b = means[a, column], means[b, column]
         merged = (wa * share_a + wb * share_b) / (wa + wb)
@@ -50,7 +65,7 @@ def merge_cost(
     return cost if cost > 0.0 else 0.0
 
 
-@kernel
+@inlined
 def absorb(weights: Floats, means: Floats, squares: Floats, into: int, entry: int) -> None:
     """Add one entry to another, which may be all zeros. Only differences are ever squared."""
     held = weights[into]
@@ -62,7 +77,42 @@ def absorb(weights: Floats, means: Floats, squares: Floats, into: int, entry: in
         squares[into, column] += squares[entry, column] + held * share * gap * gap
 
 
+@inlined
+def hold(
+    weights: Floats,
+    means: Floats,
+    squares: Floats,
+    new_weights: Floats,
+    new_means: Floats,
+    new_squares: Floats,
+    row: int,
+) -> None:
+    """Copy a new entry into the last one. `new_squares` has no rows for single points."""
+    last = len(weights) - 1
+    weights[last] = new_weights[row]
+    for column in range(means.shape[1]):
+        means[last, column] = new_means[row, column]
+        squares[last, column] = new_squares[row, column] if len(new_squares) else 0.0
+
+
 @kernel
+def pool(
+    weights: Floats,
+    means: Floats,
+    squares: Floats,
+    new_weights: Floats,
+    new_means: Floats,
+    new_squares: Floats,
+    labels: Ints,
+) -> None:
+    """Add each new entry to the one that its label names."""
+    for row in range(len(labels)):
+        if new_weights[row] > 0.0:
+            hold(weights, means, squares, new_weights, new_means, new_squares, row)
+            absorb(weights, means, squares, labels[row], len(weights) - 1)
+
+
+@allocating_kernel
 def _split(
     weights: Floats,
     means: Floats,
@@ -139,7 +189,7 @@ def _sprout(
     counts[DEPTH] += 1
 
 
-@kernel
+@inlined
 def _descend(
     weights: Floats,
     means: Floats,
@@ -156,19 +206,18 @@ def _descend(
     nearest = budget + counts[ROOT]
     for level in range(counts[DEPTH]):
         node = path[level] = nearest - budget
+        if continuous == EUCLIDEAN:
+            nearest = nearest_member(means, members, node, means, newcomer)
+            continue
         nearest, least = members[node, 0], np.inf
         for slot in range(sizes[node]):
-            entry = members[node, slot]
-            if continuous == EUCLIDEAN:
-                distance = squared_distance(means, entry, means, newcomer)
-            else:
-                distance = merge_cost(weights, means, squares, entry, newcomer, continuous)
-            if distance < least:
-                nearest, least = entry, distance
+            cost = merge_cost(weights, means, squares, members[node, slot], newcomer, continuous)
+            if cost < least:
+                nearest, least = members[node, slot], cost
     return int(nearest)
 
 
-@kernel
+@allocating_kernel
 def insert(
     weights: Floats,
     means: Floats,
@@ -183,10 +232,7 @@ def insert(
     threshold: float,
     continuous: int,
 ) -> int:
-    """Insert entries until one needs a leaf beyond the budget, and return how many went in.
-
-    `new_squares` has no rows when the entries are single points.
-    """
+    """Insert entries until one needs a leaf beyond the budget, and return how many went in."""
     newcomer = len(weights) - 1
     budget = newcomer - len(sizes)
     path = np.empty(_DEEPEST, np.int64)
@@ -196,16 +242,15 @@ def insert(
     while True:
         if soaking and counts[LEAVES]:
             tree = (weights, means, squares, members, counts, signposts)
-            row = soak(*tree, new_weights, new_means, row, threshold)
+            row = soak(*tree, new_weights, new_means, row, threshold, path)
         while row < len(new_weights) and not new_weights[row] > 0.0:
             row += 1
         if row == len(new_weights):
             return row
-        weights[newcomer], tame = new_weights[row], new_weights[row] < LARGEST
+        hold(weights, means, squares, new_weights, new_means, new_squares, row)
+        tame = new_weights[row] < LARGEST
         for column in range(means.shape[1]):
             tame &= abs(new_means[row, column]) < LARGEST
-            means[newcomer, column] = new_means[row, column]
-            squares[newcomer, column] = new_squares[row, column] if len(new_squares) else 0.0
         if not tame:  # it could never merge, so no rebuild would make room
             counts[ROWS] += 1
             row += 1

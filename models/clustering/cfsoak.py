@@ -8,7 +8,7 @@ effect on the result. `cfnodes` explains the arrays.
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints, kernel
+from furnacewatch.models.arrays import Floats, Ints, inlined, kernel
 
 BRANCHING = 8
 ROOT, DEPTH, LEAVES, NODES, SOAKED, ROWS = range(6)  # the cells of `counts`
@@ -16,29 +16,26 @@ _BLOCK = 32
 _at = np.uint64  # an unsigned index needs no check for counting from the end
 
 
-@kernel
-def _step_down(
-    places: Floats, members: Ints, budget: int, rows: Floats, start: int, count: int, at: Ints
-) -> None:
-    """Move each row of a block from its node to the nearest of that node's eight members."""
-    for i in range(count):
-        node, row = _at(at[i] - budget), _at(start + i)
-        d0 = d1 = d2 = d3 = d4 = d5 = d6 = d7 = 0.0
-        for column in range(rows.shape[1]):
-            value = rows[row, column]
-            d0 += (places[_at(members[node, 0]), column] - value) ** 2
-            d1 += (places[_at(members[node, 1]), column] - value) ** 2
-            d2 += (places[_at(members[node, 2]), column] - value) ** 2
-            d3 += (places[_at(members[node, 3]), column] - value) ** 2
-            d4 += (places[_at(members[node, 4]), column] - value) ** 2
-            d5 += (places[_at(members[node, 5]), column] - value) ** 2
-            d6 += (places[_at(members[node, 6]), column] - value) ** 2
-            d7 += (places[_at(members[node, 7]), column] - value) ** 2
-        best, least = 0, d0
-        for slot, distance in enumerate((d0, d1, d2, d3, d4, d5, d6, d7)):
-            best = slot if distance < least else best
-            least = distance if distance < least else least
-        at[i] = members[node, _at(best)]
+@inlined
+def nearest_member(places: Floats, members: Ints, node: int, rows: Floats, row: int) -> int:
+    """Which of a node's eight members is nearest to a row. One pass measures them all."""
+    of = _at(node)
+    d0 = d1 = d2 = d3 = d4 = d5 = d6 = d7 = 0.0
+    for column in range(rows.shape[1]):
+        value = rows[_at(row), column]
+        d0 += (places[_at(members[of, 0]), column] - value) ** 2
+        d1 += (places[_at(members[of, 1]), column] - value) ** 2
+        d2 += (places[_at(members[of, 2]), column] - value) ** 2
+        d3 += (places[_at(members[of, 3]), column] - value) ** 2
+        d4 += (places[_at(members[of, 4]), column] - value) ** 2
+        d5 += (places[_at(members[of, 5]), column] - value) ** 2
+        d6 += (places[_at(members[of, 6]), column] - value) ** 2
+        d7 += (places[_at(members[of, 7]), column] - value) ** 2
+    best, least = 0, d0
+    for slot, distance in enumerate((d0, d1, d2, d3, d4, d5, d6, d7)):
+        best = slot if distance < least else best
+        least = distance if distance < least else least
+    return int(members[of, _at(best)])
 
 
 @kernel
@@ -53,10 +50,13 @@ def soak(
     rows: Floats,
     start: int,
     threshold: float,
+    at: Ints,
 ) -> int:
-    """Absorb rows from `start` on, and return the first that its leaf will not take."""
+    """Absorb rows from `start` on, and return the first that its leaf will not take.
+
+    `at` is room for the node that each row of a block has reached.
+    """
     budget = len(signposts)
-    at = np.empty(_BLOCK, np.int64)
     count = 1
     while start < len(rows):
         count = min(2 * count, _BLOCK, len(rows) - start, budget - counts[SOAKED])
@@ -64,7 +64,8 @@ def soak(
             at[i] = budget + counts[ROOT]
         for level in range(1, counts[DEPTH] + 1):
             places = means if level < counts[DEPTH] else signposts
-            _step_down(places, members, budget, rows, start, count, at)
+            for i in range(count):
+                at[i] = nearest_member(places, members, at[i] - budget, rows, start + i)
         for i in range(count):
             row, leaf = _at(start + i), _at(at[i])
             if not row_weights[row] > 0.0:

@@ -5,12 +5,14 @@ After BIRCH (Zhang, Ramakrishnan and Livny, 1996), with the numerically stable f
 calls.
 """
 
+import math
+import sys
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Floats, Ints
+from furnacewatch.models.arrays import Array, Floats, Ints, dense
 from furnacewatch.models.clustering import cfnodes
 from furnacewatch.models.clustering.cfnodes import EUCLIDEAN
 from furnacewatch.models.clustering.cfsoak import BRANCHING, DEPTH, LEAVES, NODES, ROWS
@@ -20,6 +22,7 @@ _REFILL = 0.85  # the share of the budget that a rebuild may leave in use
 _CALM = 128  # a rebuild within this many budgets of rows after the last one raises the threshold
 _AGEINGS = 8  # steps in a half-life
 _FORGOTTEN = 1 / 32  # what one row weighs after five half-lives
+_ONES = np.ones(1024)
 
 
 class Leaves(NamedTuple):
@@ -32,6 +35,15 @@ class Leaves(NamedTuple):
     @classmethod
     def of_rows(cls, rows: Floats, weights: Floats | None = None) -> Self:
         return cls(np.ones(len(rows)) if weights is None else weights, rows, np.zeros_like(rows))
+
+    @classmethod
+    def of_points(cls, rows: Floats) -> Self:
+        """As `of_rows`, but without the squares, which the kernels take to be zero."""
+        return cls(np.ones(len(rows)), rows, rows[:0])
+
+    @classmethod
+    def blank(cls, count: int, columns: int) -> Self:
+        return cls(np.zeros(count), np.zeros((count, columns)), np.zeros((count, columns)))
 
     def take(self, chosen: Array | slice) -> "Leaves":
         return Leaves(self.weights[chosen], self.means[chosen], self.squares[chosen])
@@ -47,12 +59,10 @@ class Leaves(NamedTuple):
         return Leaves(self.weights, (self.means - shift) / scale, self.squares / scale**2)
 
     def pool(self, labels: Ints) -> "Leaves":
-        """One feature for each label from 0 to the highest. Each must be in use."""
-        shares = (labels == np.arange(labels.max() + 1)[:, None]) * self.weights
-        weights = shares.sum(axis=1)
-        means = shares @ self.means / weights[:, None]
-        squares = self.squares / self.weights[:, None] + (self.means - means[labels]) ** 2
-        return Leaves(weights, means, shares @ squares)
+        """One feature for each label from 0 to the highest."""
+        pooled = Leaves.blank(labels.max() + 2, self.means.shape[1])  # and a spare for the kernel
+        cfnodes.pool(*pooled, *map(dense, self), labels)
+        return pooled.take(slice(-1))
 
 
 @dataclass(slots=True)
@@ -87,11 +97,8 @@ class Tree:
         if budget < LEAST_BUDGET:
             raise ValueError(f"a tree needs a budget of at least {LEAST_BUDGET} leaves")
         nodes = budget // 2 + 2
-        entries = budget + nodes + 1
         tree = cls(
-            np.zeros(entries),
-            np.zeros((entries, channels)),
-            np.zeros((entries, channels)),
+            *Leaves.blank(budget + nodes + 1, channels),
             np.zeros((nodes, BRANCHING + 1), np.int64),
             np.zeros(nodes, np.int64),
             np.zeros(ROWS + 1, np.int64),
@@ -99,7 +106,7 @@ class Tree:
             None if half_life is None else float(half_life),
             continuous,
         )
-        tree._clear()
+        tree.counts[DEPTH] = tree.counts[NODES] = 1
         return tree
 
     @property
@@ -111,7 +118,8 @@ class Tree:
 
     def leaves(self) -> Leaves:
         """A copy of the leaves."""
-        return Leaves(self.weights, self.means, self.squares).take(np.arange(len(self)))
+        count = len(self)
+        return Leaves(*(array[:count].copy() for array in (self.weights, self.means, self.squares)))
 
     def insert(
         self, rows: Floats, weights: Floats | None = None, times: Ints | None = None
@@ -123,22 +131,18 @@ class Tree:
         """
         if rows.shape[1] != self.means.shape[1]:
             raise ValueError(f"the tree has {self.means.shape[1]} channels, not {rows.shape[1]}")
-        rows = np.ascontiguousarray(rows, np.float64)
-        weights = np.ones(len(rows)) if weights is None else np.ascontiguousarray(weights, float)
+        rows, weights = dense(rows), _ones(len(rows)) if weights is None else dense(weights)
         if len(weights) != len(rows) or (times is not None and len(times) != len(rows)):
             raise ValueError("each row needs one weight and one time")
-        start = 0
-        for stop in self._ageing_points(weights, times):
-            self.add(Leaves(weights[start:stop], rows[start:stop], rows[:0]))
+        for count in self._spans(weights, times):
+            self._add(weights[:count], rows[:count], self.means[:0])
             self.forget(0.5 ** (1 / _AGEINGS))
-            start = stop
-        self.add(Leaves(weights[start:], rows[start:], rows[:0]))
+            weights, rows = weights[count:], rows[count:]
+        self._add(weights, rows, self.means[:0])
 
     def add(self, entries: Leaves) -> None:
         """Learn cluster features, such as another tree's leaves. No time passes."""
-        while (done := self._insert(entries, self.threshold)) < len(entries.weights):
-            entries = entries.take(slice(done, None))
-            self._rebuild()
+        self._add(*map(dense, entries))
 
     def forget(self, factor: float) -> None:
         """Scale all weights down, and free the leaves that have faded."""
@@ -156,40 +160,55 @@ class Tree:
         """
         if len(leaves.weights) > self.budget:
             raise ValueError(f"{len(leaves.weights)} leaves exceed the budget of {self.budget}")
+        heaviest_first = leaves.take((-leaves.weights).argsort(kind="stable"))
         rows = self.counts[ROWS]
-        self._clear()
-        self._insert(leaves.take(np.argsort(-leaves.weights, kind="stable")), limit)
-        self.counts[ROWS] = rows
-
-    def _clear(self) -> None:
         for array in (self.weights, self.means, self.squares, self.members, self.sizes):
             array.fill(0)
         self.counts[:ROWS] = 0
         self.counts[DEPTH] = self.counts[NODES] = 1
+        self._insert(*heaviest_first, limit)
+        self.counts[ROWS] = rows
 
-    def _ageing_points(self, weights: Floats, times: Ints | None) -> list[int]:
-        """The rows before which the tree ages by one step."""
-        if self.half_life is None:
-            return []
-        used = np.flatnonzero(weights > 0)
-        if not len(used):
+    def _spans(self, weights: Floats, times: Ints | None) -> list[int]:
+        """After how many rows the tree ages by one step, and after how many more, and so on."""
+        if self.half_life is None or not len(used := (weights > 0).nonzero()[0]):
             return []
         seen = int(self.counts[ROWS])
-        clock = seen + np.arange(len(used)) if times is None else times[used]
+        clock = np.arange(seen, seen + len(used)) if times is None else times[used]
         if self.aged_at_time is None:
             self.aged_at_time = int(clock[0])
-        points: list[int] = []
+        spans: list[int] = []
+        # A whole number, or each search would first convert the clock to floats.
+        done, step = 0, math.ceil(min(self.half_life / _AGEINGS, 1e18))
         while True:
-            due = int(np.searchsorted(clock, self.aged_at_time + self.half_life / _AGEINGS))
+            due = int(clock.searchsorted(self.aged_at_time + step))
             due = max(due, self.aged_at_row + max(self.budget // _AGEINGS, 1) - seen)
             if due >= len(used):
-                return points
-            points.append(int(used[due]))
+                return spans
+            spans.append(int(used[due]) - done)
+            done += spans[-1]
             self.aged_at_row, self.aged_at_time = seen + due, int(clock[due])
 
-    def _insert(self, entries: Leaves, limit: float) -> int:
-        nodes = (self.weights, self.means, self.squares, self.members, self.sizes, self.counts)
-        return cfnodes.insert(*nodes, self.signposts, *entries, limit, self.continuous)
+    def _add(self, weights: Floats, means: Floats, squares: Floats) -> None:
+        while (done := self._insert(weights, means, squares, self.threshold)) < len(weights):
+            weights, means, squares = weights[done:], means[done:], squares[done:]
+            self._rebuild()
+
+    def _insert(self, weights: Floats, means: Floats, squares: Floats, limit: float) -> int:
+        return cfnodes.insert(
+            self.weights,
+            self.means,
+            self.squares,
+            self.members,
+            self.sizes,
+            self.counts,
+            self.signposts,
+            weights,
+            means,
+            squares,
+            limit,
+            self.continuous,
+        )
 
     def _rebuild(self) -> None:
         """Make room in a full tree.
@@ -208,7 +227,7 @@ class Tree:
         """Merge the cheapest pairs of leaves."""
         limit, share = 0.0, 0.42
         while len(self) > _REFILL * self.budget:
-            limit = max(1.3 * limit, _quantile(self._closest_costs(), share), np.finfo(float).tiny)
+            limit = max(1.3 * limit, _quantile(self._closest_costs(), share), sys.float_info.min)
             self.replant(self.leaves(), limit)
             share = 0.1
 
@@ -217,6 +236,11 @@ class Tree:
         nodes = (self.weights, self.means, self.squares, self.members, self.sizes)
         cfnodes.closest_siblings(*nodes, self.continuous, costs)
         return costs
+
+
+def _ones(count: int) -> Floats:
+    """Making them takes longer than learning a few rows."""
+    return _ONES[:count] if count <= len(_ONES) else np.ones(count)
 
 
 def _quantile(values: Floats, share: float) -> float:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_array, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from furnacewatch.models.arrays import Array, Floats, Ints
+from furnacewatch.models.arrays import Array, Floats, Ints, dense
 from furnacewatch.models.clustering import kmeans, twostep
 from furnacewatch.models.clustering.cfnodes import LARGEST
 from furnacewatch.models.clustering.cftree import LEAST_BUDGET, Leaves, Tree
@@ -36,13 +36,25 @@ class _StreamClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return len(self._current().weights)
 
     def _current(self) -> Leaves:
-        check_is_fitted(self, "tree_")
-        if self._clusters is None:
+        if getattr(self, "_clusters", None) is None:
+            check_is_fitted(self, "tree_")
             self._clusters = self._cluster()
         return self._clusters
 
+    def _rows(self, X: ArrayLike, reset: bool) -> Floats:
+        # scikit-learn's checks take as long as learning 500 rows, and a plain array needs none.
+        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size
+        if (
+            not plain
+            or reset
+            or hasattr(self, "feature_names_in_")
+            or X.shape[1] != self.n_features_in_
+        ):
+            X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+        return _bounded(dense(X))
+
     def _forget_fit(self) -> None:
-        for name in ("tree_", "labels_"):
+        for name in ("tree_", "labels_", "_clusters"):
             self.__dict__.pop(name, None)
 
     def _check_sizes(self) -> None:
@@ -122,10 +134,6 @@ class CFTree(_StreamClusterer):
         check_is_fitted(self, "tree_")
         return self.tree_.leaves().means
 
-    def _rows(self, X: ArrayLike, reset: bool) -> Floats:
-        options = {"dtype": np.float64, "order": "C", "ensure_all_finite": False}
-        return _bounded(validate_data(self, X, reset=reset, **options))
-
     def _cluster(self) -> Leaves:
         leaves = self.tree_.leaves()
         leaves = leaves.take(np.lexsort(leaves.means.T))  # so that the order of rows matters less
@@ -203,7 +211,7 @@ class TwoStep(_StreamClusterer):
         if first:
             self._start(numbers)
         self.levels_ = levels
-        self._total = self._total.join(Leaves.of_rows(numbers).total()).total()
+        self._total = self._total.join(Leaves.of_points(numbers).total()).total()
         self._low = np.minimum(self._low, numbers.min(axis=0))
         self._high = np.maximum(self._high, numbers.max(axis=0))
         self._follow_scale_and_levels()
@@ -214,7 +222,7 @@ class TwoStep(_StreamClusterer):
     def predict(self, X: ArrayLike) -> Ints:
         """The closest cluster, from 0 for the heaviest, or -1 for noise."""
         clusters = self._current()
-        rows = Leaves.of_rows(self._encode(*self._columns(X, reset=False)))
+        rows = Leaves.of_points(self._encode(*self._columns(X, reset=False)))
         labels, costs = twostep.closest(rows, clusters, len(self._scale))
         if self.noise and (limit := self._log_volume()) > 0:
             labels[costs >= limit] = -1
@@ -258,8 +266,10 @@ class TwoStep(_StreamClusterer):
     def _columns(self, X: ArrayLike, reset: bool) -> tuple[Floats, Array]:
         """The continuous columns, and the categorical ones as text."""
         chosen = [] if self.categorical is None else list(self.categorical)
-        dtype = object if chosen else np.float64
-        table = validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=False)
+        if not chosen:
+            numbers = self._rows(X, reset)
+            return numbers, numbers[:, :0]
+        table = validate_data(self, X, reset=reset, dtype=object, ensure_all_finite=False)
         if not all(column in range(table.shape[1]) for column in chosen):
             raise ValueError(f"categorical must list positions below {table.shape[1]}: {chosen}")
         numbers = _bounded(np.delete(table, chosen, axis=1).astype(np.float64, order="C"))
@@ -267,7 +277,9 @@ class TwoStep(_StreamClusterer):
 
     def _encode(self, numbers: Floats, categories: Array) -> Floats:
         one_hot = [categories[:, column] == name for column, name in self.levels_]
-        return np.column_stack([(numbers - self._origin) / self._scale, *one_hot])
+        standard = numbers - self._origin
+        standard /= self._scale
+        return np.column_stack([standard, *one_hot]) if one_hot else standard
 
     def _level_counts(self) -> Ints:
         return np.unique([column for column, _ in self.levels_], return_counts=True)[1]
@@ -279,7 +291,7 @@ class TwoStep(_StreamClusterer):
 
     def _cluster(self) -> Leaves:
         leaves, continuous = self.tree_.everything(), len(self._scale)
-        leaves = leaves.take(twostep.dense(leaves, self.noise))
+        leaves = leaves.take(twostep.populous(leaves, self.noise))
         varying = np.count_nonzero(twostep.deviations(self._total))
         parameters = int(2 * varying + (self._level_counts() - 1).sum())
         merging = twostep.Merging.of(leaves, continuous)
@@ -291,10 +303,8 @@ class TwoStep(_StreamClusterer):
 
 
 def _bounded(rows: Floats) -> Floats:
-    flat = rows.reshape(-1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if not flat @ flat < LARGEST**2:
-            raise ValueError(f"X contains NaN, infinity or values too large (near {LARGEST:g})")
+    if not np.vdot(rows, rows) < LARGEST**2:
+        raise ValueError(f"X contains NaN, infinity or values too large (near {LARGEST:g})")
     return rows
 
 

@@ -10,8 +10,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from furnacewatch.models.arrays import Flags, Floats, Ints, kernel
-from furnacewatch.models.clustering.cfnodes import merge_cost
+from furnacewatch.models.arrays import Flags, Floats, Ints, allocating_kernel, dense, kernel
+from furnacewatch.models.clustering.cfnodes import absorb, hold, merge_cost
 from furnacewatch.models.clustering.cftree import Leaves, Tree
 
 Criterion: TypeAlias = Literal["bic", "aic"]
@@ -42,7 +42,7 @@ class SiftingTree(Tree):
             self.means.shape[1], self.budget, continuous=self.continuous
         )
         leaves = self.leaves()
-        kept = dense(leaves, self.noise)
+        kept = populous(leaves, self.noise)
         aside.add(leaves.take(~kept))
         leaves, strays = leaves.take(kept), aside.leaves()
         homes, costs = closest(strays, leaves, self.continuous)
@@ -53,7 +53,7 @@ class SiftingTree(Tree):
         self.aside = aside
 
 
-def dense(leaves: Leaves, noise: float) -> Flags:
+def populous(leaves: Leaves, noise: float) -> Flags:
     """The leaves of at least `noise` times the heaviest's weight.
 
     Lighter ones count too where the rest would otherwise hold more than that share of the rows.
@@ -99,26 +99,9 @@ class Merging:
     @classmethod
     def of(cls, leaves: Leaves, continuous: int) -> "Merging":
         count = len(leaves.weights)
-        live = leaves.take(np.arange(count))
-        between = np.full((count, count), np.inf)
-        for entry in range(count):
-            _fill_costs(*live, entry, entry, continuous, between)
-        partners = between.argmin(axis=1)
         pairs, costs = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
-        for step in range(count - 1):
-            first = between[np.arange(count), partners].argmin()
-            kept, gone = pairs[step] = sorted((first, partners[first]))
-            costs[step] = between[kept, gone]
-            for array, merged in zip(live, live.take(pairs[step]).total(), strict=True):
-                array[kept] = merged[0]
-            live.weights[gone] = 0.0
-            between[gone] = between[:, gone] = np.inf
-            _fill_costs(*live, int(kept), count, continuous, between)
-            stale = (partners == kept) | (partners == gone)
-            stale |= between[kept] < between[np.arange(count), partners]
-            stale[kept] = True
-            stale &= live.weights > 0
-            partners[stale] = between[stale].argmin(axis=1)
+        between, partners = np.full((count, count), np.inf), np.zeros(count, np.int64)
+        _merge(*leaves.take(np.arange(count)), continuous, between, partners, pairs, costs)
         return cls(pairs, costs, float(leaves.weights.sum()))
 
     def cut(self, k: int) -> Ints:
@@ -157,8 +140,7 @@ def closest(entries: Leaves, clusters: Leaves, continuous: int) -> tuple[Ints, F
     """Each entry's cheapest cluster to merge with, and the cost."""
     labels, costs = np.empty(len(entries.weights), np.int64), np.empty(len(entries.weights))
     with_spare = clusters.join(clusters.take(slice(1)))
-    entries = Leaves(*(np.require(array, np.float64, ["C", "W"]) for array in entries))
-    _assign(*with_spare, *entries, continuous, labels, costs)
+    _assign(*with_spare, *map(dense, entries), continuous, labels, costs)
     return labels, costs
 
 
@@ -175,6 +157,50 @@ def settle(entries: Leaves, clusters: Leaves, continuous: int) -> Ints:
         labels, clusters = moved, entries.pool(moved)
     places = np.argsort(np.argsort(-clusters.weights, kind="stable"))
     return np.asarray(places[labels])
+
+
+@allocating_kernel
+def _merge(
+    weights: Floats,
+    means: Floats,
+    squares: Floats,
+    continuous: int,
+    between: Floats,
+    partners: Ints,
+    pairs: Ints,
+    costs: Floats,
+) -> None:
+    """`between` gets the cost of each pair, and `partners` each entry's cheapest."""
+    count = len(weights)
+    for entry in range(count):
+        _fill_costs(weights, means, squares, entry, entry, continuous, between)
+    least = np.empty(count)
+    for entry in range(count):
+        partners[entry] = _cheapest(between[entry])
+        least[entry] = between[entry, partners[entry]]
+    for step in range(count - 1):
+        first = _cheapest(least)
+        kept, gone = min(first, partners[first]), max(first, partners[first])
+        pairs[step, 0], pairs[step, 1], costs[step] = kept, gone, least[first]
+        absorb(weights, means, squares, kept, gone)
+        weights[gone], least[gone] = 0.0, np.inf
+        _fill_costs(weights, means, squares, kept, count, continuous, between)
+        for entry in range(count):
+            if weights[entry] > 0.0:
+                between[entry, gone] = np.inf
+                stale = entry == kept or partners[entry] == kept or partners[entry] == gone
+                if stale or between[kept, entry] < least[entry]:
+                    partners[entry] = _cheapest(between[entry])
+                    least[entry] = between[entry, partners[entry]]
+
+
+@kernel
+def _cheapest(costs: Floats) -> int:
+    best, least = 0, np.inf
+    for entry in range(len(costs)):
+        if costs[entry] < least:
+            best, least = entry, costs[entry]
+    return best
 
 
 @kernel
@@ -208,10 +234,7 @@ def _assign(
 ) -> None:
     spare = len(weights) - 1
     for row in range(len(new_weights)):
-        weights[spare] = new_weights[row]
-        for column in range(means.shape[1]):
-            means[spare, column] = new_means[row, column]
-            squares[spare, column] = new_squares[row, column]
+        hold(weights, means, squares, new_weights, new_means, new_squares, row)
         labels[row], costs[row] = 0, np.inf
         for cluster in range(spare):
             cost = merge_cost(weights, means, squares, cluster, spare, continuous)

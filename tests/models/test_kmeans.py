@@ -6,13 +6,13 @@ from sklearn.metrics import adjusted_rand_score
 from furnacewatch.connectors.simulator.wall import Wall
 from furnacewatch.models.clustering.cftree import Tree
 from furnacewatch.models.clustering.kmeans import (
-    Cloud,
     auto_kmeans,
     carry_ids,
     kmeans,
     minibatch_update,
     nearest,
 )
+from furnacewatch.models.clustering.lloyd import Cloud
 
 
 def test_weighted_lloyd_agrees_with_scikit_learn():
