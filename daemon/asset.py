@@ -3,12 +3,12 @@
 import heapq
 import math
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from furnacewatch.connectors.durations import millis
-from furnacewatch.daemon.clock import NOW, mark_fresh, mark_states, new_clock
+from furnacewatch.daemon.clock import NOW, mark, new_clock
 from furnacewatch.daemon.fits import Fitter
 from furnacewatch.daemon.guard import Guard, OnFault
 from furnacewatch.daemon.history import Day, History
@@ -16,7 +16,7 @@ from furnacewatch.daemon.inbox import Command, Label, Letter, Mailbox
 from furnacewatch.daemon.lifecycle import COMMANDS, Lifecycle, LifecycleState
 from furnacewatch.daemon.monitors.base import MONITORING, REJECTED, WARMING_UP, AnyWatcher, Rows
 from furnacewatch.daemon.verdicts import Verdicts, numeric_columns
-from furnacewatch.models.arrays import Floats, Ints
+from furnacewatch.models.arrays import Array, Ints
 
 
 @dataclass(slots=True)
@@ -60,7 +60,7 @@ class Asset:
 
     @property
     def now(self) -> int:
-        return int(self.state.clock[NOW])
+        return self.state.clock.item(NOW)
 
     @property
     def waits(self) -> bool:
@@ -68,12 +68,12 @@ class Asset:
         pending = self.state.lifecycle.pending
         return pending is not None and pending.rows_left <= 0
 
-    def advance(self, verdicts: Verdicts, running: Floats, start: int, stop: int) -> int:
+    def advance(self, verdicts: Verdicts, start: int, stop: int) -> int:
         """Judge rows `start` to `stop`. Returns where it got to, which a late fit cuts short."""
+        times = verdicts.rows.times
         while self.catch_up() and start < stop:
-            self.open_labels(before=int(verdicts.rows.times[start]))
-            end = self._next_cut(verdicts.rows.times, start, stop)
-            start = self._judge(verdicts, running, start, end)
+            self.open_labels(before=times.item(start))
+            start = self._judge(verdicts, start, self._next_cut(times, start, stop))
         return start
 
     def catch_up(self) -> bool:
@@ -104,26 +104,24 @@ class Asset:
             end = start + (int(np.argmax(times[start:end] > waiting[0][0])) or end - start)
         return end
 
-    def _judge(self, verdicts: Verdicts, running: Floats, start: int, end: int) -> int:
-        state, watcher = self.state, self.watcher
+    def _judge(self, verdicts: Verdicts, start: int, end: int) -> int:
+        state, watcher, rows = self.state, self.watcher, verdicts.rows
         clock_before = state.clock.copy()
-        rows = verdicts.rows.cut(start, end)
-        self._mark(rows, running[start:end])
-        stopped_after = self._ask_watcher(rows)
+        self._mark(verdicts, rows.states, start, end)
+        stopped_after = self._ask_watcher(rows.cut(start, end))
         if stopped_after is not None:
             # The clock has run ahead, over rows that are still to come.
-            end, rows, state.clock = start + stopped_after, rows.cut(0, stopped_after), clock_before
-            self._mark(replace(rows, states=rows.states.copy()), running[start:end])
+            end, state.clock = start + stopped_after, clock_before
+            self._mark(verdicts, np.empty_like(rows.states), start, end)
         version = 0 if watcher.model is None else state.lifecycle.version or 0
         verdicts.versions[start:end] = version
-        values = verdicts.batch.values[start:end]
-        judged, outliers = state.history.add(rows, values, version, self.ended_days)
+        judged, outliers, late = state.history.add(verdicts, start, end, version, self.ended_days)
         state.rows += end - start
-        state.state, state.score = int(rows.states[-1]), float(rows.scores[-1])
+        state.state, state.score = rows.states.item(end - 1), rows.scores.item(end - 1)
         state.retired = False
         self.records += end - start
         self.outliers += outliers
-        self.late += end - start - int(np.count_nonzero(rows.fresh))
+        self.late += late
         with self.guard:
             self.lifecycle.count(end - start, judged, self.now)
             if stopped_after is not None:
@@ -136,13 +134,13 @@ class Asset:
         rows.states[:], rows.scores[:], rows.numbers[:] = REJECTED, np.nan, np.nan
         return None
 
-    def _mark(self, rows: Rows, running: Floats) -> None:
-        watcher, clock = self.watcher, self.state.clock
-        mark_fresh(clock, rows.times, rows.fresh, watcher.shares_stamps)
-        if watcher.pooled:
-            rows.fresh[:] = True
+    def _mark(self, verdicts: Verdicts, states: Array, start: int, end: int) -> None:
+        watcher, rows = self.watcher, verdicts.rows
         usual = WARMING_UP if watcher.model is None else MONITORING
-        mark_states(clock, rows.values, running, rows.fresh, rows.states, usual)
+        mark(
+            self.state.clock, rows.times, rows.values, verdicts.running, rows.fresh, states,
+            start, end, usual, watcher.shares_stamps, watcher.pooled,
+        )  # fmt: skip
 
     def _read(self, letter: Letter) -> None:
         self.state.mailbox.sequence = letter.sequence

@@ -16,33 +16,25 @@ def new_clock() -> Ints:
 
 
 @kernel
-def mark_fresh(clock: Ints, times: Ints, fresh: Flags, shares_stamps: bool) -> None:
-    """Advance the clock. A leap moves it only once the next row confirms it.
-
-    Otherwise one wrong stamp would make all the rows before that time late. A leap is ten times
-    the last gap, or a day for records, which come irregularly.
-    """
-    for row in range(len(times)):
-        time, now = times[row], clock[NOW]
-        before = now
-        if now == NEVER or time - now <= clock[_USUAL]:
-            fresh[row] = time > now or (shares_stamps and time == now)
-            clock[_LEAP] = NEVER
-        else:
-            fresh[row] = clock[_LEAP] != NEVER and time >= clock[_LEAP]
-            before, clock[_LEAP] = clock[_LEAP], time
-        if fresh[row]:
-            clock[NOW] = time
-            if before != NEVER and not shares_stamps:
-                clock[_USUAL] = min(max(10 * min(time - before, DAY_MS), _SHORTEST_LEAP_MS), DAY_MS)
-
-
-@kernel
-def mark_states(
-    clock: Ints, values: Floats, running: Floats, fresh: Flags, states: Array, usual: int
+def mark(
+    clock: Ints,
+    times: Ints,
+    values: Floats,
+    running: Floats,
+    fresh: Flags,
+    states: Array,
+    start: int,
+    stop: int,
+    usual: int,
+    shares_stamps: bool,
+    pooled: bool,
 ) -> None:
-    """`running` is above 0 on blast. Where it is missing, the last known answer holds."""
-    for row in range(len(states)):
+    """Advance the clock over rows `start` to `stop`, and give each its freshness and state.
+
+    `running` is above 0 on blast. Where it is missing, the last known answer holds.
+    """
+    for row in range(start, stop):
+        fresh[row] = _tick(clock, times[row], shares_stamps) or pooled
         is_running = clock[_RUNNING] == 1 if np.isnan(running[row]) else running[row] > 0
         if fresh[row]:
             clock[_RUNNING] = 1 if is_running else 0
@@ -52,3 +44,24 @@ def mark_states(
                 state = usual if is_running else STOPPED
                 break
         states[row] = STOPPED if running[row] <= 0 else state
+
+
+@kernel
+def _tick(clock: Ints, time: int, shares_stamps: bool) -> bool:
+    """Whether the time is fresh. A leap moves the clock only once the next row confirms it.
+
+    Otherwise one wrong stamp would make all the rows before that time late. A leap is ten times
+    the last gap, or a day for records, which come irregularly.
+    """
+    before = now = clock[NOW]
+    if now == NEVER or time - now <= clock[_USUAL]:
+        fresh = time > now or (shares_stamps and time == now)
+        clock[_LEAP] = NEVER
+    else:
+        fresh = clock[_LEAP] != NEVER and time >= clock[_LEAP]
+        before, clock[_LEAP] = clock[_LEAP], time
+    if fresh:
+        clock[NOW] = time
+        if before != NEVER and not shares_stamps:
+            clock[_USUAL] = min(max(10 * min(time - before, DAY_MS), _SHORTEST_LEAP_MS), DAY_MS)
+    return bool(fresh)

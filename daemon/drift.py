@@ -15,25 +15,20 @@ class DriftState:
 
 
 class DriftTest:
-    def __init__(self, state: DriftState) -> None:
-        self.state = state
+    def __init__(self, state: DriftState, rules: list[Rule]) -> None:
+        self.state, self._rules = state, rules
+        self.limits = self._limits()  # the value past which each watched measure counts as worse
 
-    def limits(self, rules: list[Rule]) -> Measures:
-        """The value past which each watched measure counts as worse."""
-        return {
-            rule.measure: self.state.accepted[rule.measure] + self._allowance(rule)
-            for rule in rules
-            if rule.measure in self.state.accepted
-        }
-
-    def observe(self, measures: Measures, rules: list[Rule], patience: int) -> str | None:
+    def observe(self, measures: Measures, patience: int) -> str | None:
         """Take one window's measures, and say what has drifted, if anything."""
         reasons = []
-        for rule in rules:
+        for rule in self._rules:
             if (value := measures.get(rule.measure)) is None:
                 continue
             # A measure that was undefined at acceptance is held to its first defined value.
             accepted = self.state.accepted.setdefault(rule.measure, value)
+            if rule.measure not in self.limits:
+                self.limits = self._limits()
             worsening = (value - accepted) / self._allowance(rule)
             streak = self.state.streaks.get(rule.measure, 0) + 1 if worsening > 1 else 0
             self.state.streaks[rule.measure] = streak
@@ -42,6 +37,11 @@ class DriftTest:
                 how = f"{streak} windows running" if streak >= patience else "a lasting step"
                 reasons.append(f"{rule.measure} went from {accepted:.3g} to {value:.3g} ({how})")
         return "; ".join(reasons) or None
+
+    def _limits(self) -> Measures:
+        accepted = self.state.accepted
+        known = [rule for rule in self._rules if rule.measure in accepted]
+        return {rule.measure: accepted[rule.measure] + self._allowance(rule) for rule in known}
 
     def _allowance(self, rule: Rule) -> float:
         size = max(rule.share * abs(self.state.accepted[rule.measure]), rule.margin, 1e-12)

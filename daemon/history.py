@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.connectors.durations import DAY_MS
-from furnacewatch.daemon.monitors.base import MONITORING, Rows
+from furnacewatch.daemon.monitors.base import MONITORING
+from furnacewatch.daemon.verdicts import Verdicts
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, kernel
 
 STEP_MS = 600_000
@@ -43,20 +44,20 @@ class History:
         summary = np.full((steps, len(SUMMARY) + n_numbers), np.nan, np.float32)
         return cls(0, summary, *np.zeros((2, steps, n_channels), np.float32))
 
-    def add(self, rows: Rows, values: Floats, version: int, ended: list[Day]) -> tuple[int, int]:
-        """Take judged rows. Returns how many were fresh and scored, and how many were outliers.
-
-        `values` also has the on-blast channel, which `rows` lacks unless it is watched.
-        """
-        first = judged = outliers = 0
+    def add(
+        self, verdicts: Verdicts, first: int, stop: int, version: int, ended: list[Day]
+    ) -> tuple[int, int, int]:
+        """Take judged rows. Returns how many were fresh and scored, outliers, and late."""
+        rows, judged, outliers, late = verdicts.rows, 0, 0, 0
         while True:
-            first, more_judged, more_outliers = _accumulate(
-                rows.times, rows.fresh, rows.states, rows.scores, rows.numbers, values,
-                first, version, self.start, self.summary, self.sums, self.counts,
+            # The batch's values also have the on-blast channel, which the rows may lack.
+            first, judged, outliers, late = _accumulate(
+                rows.times, rows.fresh, rows.states, rows.scores, rows.numbers,
+                verdicts.batch.values, first, stop, version,
+                self.start, self.summary, self.sums, self.counts, judged, outliers, late,
             )  # fmt: skip
-            judged, outliers = judged + more_judged, outliers + more_outliers
-            if first == len(rows.times):
-                return judged, outliers
+            if first == stop:
+                return judged, outliers, late
             ended.append(self.day())
             self.start = int(rows.times[first]) // DAY_MS * DAY_MS
             self.summary.fill(np.nan)
@@ -78,17 +79,21 @@ def _accumulate(
     numbers: Floats,
     values: Floats,
     first: int,
+    stop: int,
     version: int,
     start: int,
     summary: Singles,
     sums: Singles,
     counts: Singles,
-) -> tuple[int, int, int]:
-    """Add rows from `first` on, stopping at the first that belongs to a later day."""
-    judged = outliers = 0
-    for row in range(first, len(times)):
+    judged: int,
+    outliers: int,
+    late: int,
+) -> tuple[int, int, int, int]:
+    """Add rows and count them on, stopping at the first that belongs to a later day."""
+    for row in range(first, stop):
         if fresh[row] and times[row] >= start + DAY_MS:
-            return row, judged, outliers
+            return row, judged, outliers, late
+        late += 0 if fresh[row] else 1
         outlier = 1 if scores[row] > 1 else 0
         outliers += outlier
         judged += 1 if fresh[row] and states[row] == MONITORING else 0
@@ -110,4 +115,4 @@ def _accumulate(
             value = np.float32(values[row, channel])
             sums[step, channel] += value if value == value else np.float32(0)
             counts[step, channel] += np.float32(value == value)
-    return len(times), judged, outliers
+    return stop, judged, outliers, late

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -59,8 +59,7 @@ class Incident:
         }
 
 
-@dataclass(slots=True)
-class Event:
+class Event(NamedTuple):
     id: str
     time: int
     asset: str
@@ -69,8 +68,7 @@ class Event:
     model_version: int | None
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(NamedTuple):
     """A row of a named series, such as `quality` or `scored`. One with the same key replaces it."""
 
     series: str
@@ -80,8 +78,7 @@ class Entry:
     fields: dict[str, Any]
 
 
-@dataclass(slots=True)
-class Version:
+class Version(NamedTuple):
     asset: str
     version: int
     time: int
@@ -96,7 +93,7 @@ class Changes:
 
     incidents: dict[str, Incident] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
+    entries: dict[tuple[str, str, str], Entry] = field(default_factory=dict)  # series, asset, key
     versions: list[Version] = field(default_factory=list)
     answers: dict[str, str] = field(default_factory=dict)  # outcomes that labels gave, by incident
 
@@ -153,7 +150,8 @@ class Journal:
         self, series: str, key: str, time: int, fields: dict[str, Any], *, asset: str | None = None
     ) -> None:
         """Add a row of plain values to a series. `replay` writes each as `<series>.csv`."""
-        self.changes.entries.append(Entry(series, asset or self.asset, key, int(time), fields))
+        asset = asset or self.asset
+        self.changes.entries[series, asset, key] = Entry(series, asset, key, int(time), fields)
 
     def _id(self, key: str, start: int) -> str:
         return stable_id(self.monitor, self.asset, key, int(start))

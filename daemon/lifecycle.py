@@ -51,7 +51,7 @@ class Lifecycle:
         self._settings = watcher.settings
         self._journal = watcher.journal
         self._fitter = fitter
-        self._drift = DriftTest(state.drift)
+        self._drift = DriftTest(state.drift, watcher.rules())
         self._fit: Future[Outcome] | None = None
         self._publish()
 
@@ -112,14 +112,14 @@ class Lifecycle:
             self._journal.event(now, "pinned" if state.pinned else "unpinned", by)
 
     def limits(self) -> Measures:
-        return self._drift.limits(self._watcher.rules())
+        return self._drift.limits
 
     def _end_window(self, now: int) -> None:
         state, watcher = self.state, self._watcher
         state.window_rows, state.windows = 0, state.windows + 1
-        state.measures, rules = watcher.measure(watcher.model), watcher.rules()
-        drifted = self._drift.observe(state.measures, rules, self._settings.drift.patience)
-        limits = {f"{name}_limit": limit for name, limit in self._drift.limits(rules).items()}
+        state.measures = watcher.measure(watcher.model)
+        drifted = self._drift.observe(state.measures, self._settings.drift.patience)
+        limits = {f"{name}_limit": limit for name, limit in self.limits().items()}
         self._journal.record("quality", str(state.windows), now, state.measures | limits)
         if drifted and not state.backoff and self._may_retrain():
             self._retrain("drift", drifted, now)
@@ -197,7 +197,7 @@ class Lifecycle:
         state.measures = watcher.measure(watcher.model)
         state.drift = DriftState(accepted=dict(state.measures))
         state.failures = state.backoff = 0
-        self._drift = DriftTest(state.drift)
+        self._drift = DriftTest(state.drift, watcher.rules())
 
     def _publish(self) -> None:
         frozen = self.state.pinned or not self._settings.learn

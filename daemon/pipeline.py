@@ -72,12 +72,12 @@ class Pipeline:
 
     def process(self, batch: Batch) -> Verdicts:
         """Judge a grouped batch. Rows behind a late fit are held until `release`."""
-        verdicts = Verdicts.blank(self.kind, batch, len(self.settings.channels))
-        running, judged = self._running(batch), np.ones(len(batch), bool)
+        verdicts = Verdicts.blank(self.kind, batch, len(self.settings.channels), self._running(batch))
+        judged = np.ones(len(batch), bool)
         for name, start, stop in self.spans(batch):
             asset = self.asset(name)
             verdicts.first_rows[start:stop] = asset.state.rows - start
-            reached = start if name in self.held else asset.advance(verdicts, running, start, stop)
+            reached = start if name in self.held else asset.advance(verdicts, start, stop)
             if reached < stop:
                 self.held.setdefault(name, []).append(batch.take(slice(reached, stop)))
                 judged[reached:stop] = False

@@ -1,7 +1,7 @@
 """Run a recording through the daemon's pipeline, in time order."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -101,13 +101,13 @@ def replay(
             asset.open_labels(before=_END_OF_TIME)
     judged = pl.concat(tables).drop("number").rename({"position": "row"})
     changes = pipeline.changes
-    entries = {(entry.series, entry.asset, entry.key): entry for entry in changes.entries}
+    entries = changes.entries
     return Replayed(
         pipeline,
         rows,
         _in_input_order(judged, rows),
         incidents_table(incident.row() for incident in changes.incidents.values()),
-        events_table({event.id: asdict(event) for event in changes.events}.values()),
+        events_table({event.id: event._asdict() for event in changes.events}.values()),
         series_tables((it.series, it.asset, it.time, it.fields) for it in entries.values()),
         judged,
     )

@@ -26,6 +26,8 @@ def prepare(store: Store) -> None:
         if stored_revision(connection, store) == REVISIONS[-1]:
             return
         if store.is_sqlite:
+            # Pages of this size halve the cost of a snapshot. Only an empty file takes it.
+            connection.exec_driver_sql("PRAGMA page_size=16384")
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
     # Alembic is slow to import, and most starts do not need it.
     from alembic import command

@@ -1,36 +1,69 @@
-"""Bound the store. Unresolved incidents and the audit trail are never dropped."""
+"""Bound the store. Unresolved incidents and the audit trail are never dropped.
+
+Each statement is built once, since building costs several times as much as running it.
+"""
+
+from functools import cache
 
 import sqlalchemy as sa
 
 from furnacewatch.connectors.store import inbox, queue, schema
 from furnacewatch.connectors.store.database import matching
 
+_BEFORE = sa.bindparam("before", type_=sa.BigInteger)
+_DROP_MODELS = (
+    schema.versions.update()
+    .where(
+        matching(schema.versions, monitor=sa.bindparam("job"), asset=sa.bindparam("owner")),
+        schema.versions.c.version <= sa.bindparam("until"),
+        schema.versions.c.version != sa.bindparam("serving"),
+        schema.versions.c.model.is_not(None),
+    )
+    .values(model=None)
+)
+
 
 def drop_trends(connection: sa.Connection, before: int, **owner: str) -> None:
     """`owner` is a monitor and, unless it is pooled, an asset."""
-    for time in (schema.history.c.start, schema.entries.c.time):
-        connection.execute(time.table.delete().where(matching(time.table, **owner), time < before))
+    for statement in _trend_deletes(*owner):
+        connection.execute(statement, {"before": before, **owner})
 
 
 def drop_records(connection: sa.Connection, before: int, **owner: str) -> None:
-    incidents, events = schema.incidents, schema.events
-    settled = incidents.c.outcome.is_not(None) & ~queue.OUTGROWN
-    done = sa.and_(matching(incidents, **owner), settled, incidents.c.end < before)
-    ids = sa.select(incidents.c.id).where(done)
-    connection.execute(schema.evidence.delete().where(schema.evidence.c.id.in_(ids)))
-    connection.execute(incidents.delete().where(done))
-    connection.execute(events.delete().where(matching(events, **owner), events.c.time < before))
+    for statement in _record_deletes(*owner):
+        connection.execute(statement, {"before": before, **owner})
 
 
-def drop_models(connection: sa.Connection, until: int, serving: int, **owner: str) -> None:
+def drop_models(
+    connection: sa.Connection, until: int, serving: int, *, monitor: str, asset: str
+) -> None:
     """Old versions keep their reason and figures."""
-    versions = schema.versions
-    old = (versions.c.version <= until) & (versions.c.version != serving)
-    stored = matching(versions, **owner) & versions.c.model.is_not(None)
-    connection.execute(versions.update().where(stored, old).values(model=None))
+    versions = {"until": until, "serving": serving}
+    connection.execute(_DROP_MODELS, {"job": monitor, "owner": asset, **versions})
 
 
 def drop_letters(connection: sa.Connection, monitor: str, before: int) -> None:
     letters = schema.inbox
     old = (letters.c.received < before) & (letters.c.kind != inbox.ROWS)
     connection.execute(letters.delete().where(letters.c.monitor == monitor, old))
+
+
+@cache
+def _trend_deletes(*owner: str) -> list[sa.Delete]:
+    times = (schema.history.c.start, schema.entries.c.time)
+    return [time.table.delete().where(_older(time, owner)) for time in times]
+
+
+@cache
+def _record_deletes(*owner: str) -> list[sa.Delete]:
+    incidents, evidence, events = schema.incidents, schema.evidence, schema.events
+    done = _older(incidents.c.end, owner) & incidents.c.outcome.is_not(None) & ~queue.OUTGROWN
+    return [
+        evidence.delete().where(evidence.c.id.in_(sa.select(incidents.c.id).where(done))),
+        incidents.delete().where(done),
+        events.delete().where(_older(events.c.time, owner)),
+    ]
+
+
+def _older(time: sa.Column[int], owner: tuple[str, ...]) -> sa.ColumnElement[bool]:
+    return matching(time.table, **{name: sa.bindparam(name) for name in owner}) & (time < _BEFORE)

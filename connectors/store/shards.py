@@ -23,10 +23,13 @@ class ShardRecord:
         self.key: dict[str, Any] = {"monitor": monitor, "role": role, "shard": shard}
         self.epoch = add_to(connection, shards.c.epoch, 1, **self.key)
         self.counted: bytes | None = connection.scalar(self._select(shards.c.counted))
+        self._lock_epoch = self._select(shards.c.epoch).with_for_update()
+        stale = {"asset": sa.bindparam("asset"), "generation": sa.bindparam("stale")}
+        self._drop_snapshot = snapshots.delete().where(matching(snapshots, **self.key, **stale))
 
     def fence(self, connection: sa.Connection) -> None:
         """Check the epoch, and keep others from claiming the shard until the commit."""
-        if connection.scalar(self._select(shards.c.epoch).with_for_update()) != self.epoch:
+        if connection.scalar(self._lock_epoch) != self.epoch:
             raise FencedError("another worker has taken {monitor} shard {shard}".format(**self.key))
 
     def save_counted(self, connection: sa.Connection, counted: bytes) -> None:
@@ -49,8 +52,7 @@ class ShardRecord:
         self, connection: sa.Connection, generation: int, asset: str, state: bytes
     ) -> None:
         """Store an asset's state in place of its oldest, so that deleting is staggered too."""
-        stale = (snapshots.c.asset == asset) & (snapshots.c.generation == generation - KEPT)
-        connection.execute(snapshots.delete().where(self._own(snapshots), stale))
+        connection.execute(self._drop_snapshot, {"asset": asset, "stale": generation - KEPT})
         row = {"generation": generation, "asset": asset, "state": state}
         upsert(connection, snapshots, [self.key | row])
 

@@ -1,7 +1,6 @@
 """Write what assets have told into the store. Writing the same thing again changes nothing."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +11,7 @@ from furnacewatch.connectors.store import schema
 from furnacewatch.connectors.store.database import insert, upsert
 from furnacewatch.daemon.asset import Asset
 from furnacewatch.daemon.history import SUMMARY, Day
-from furnacewatch.daemon.journal import Changes, Incident
+from furnacewatch.daemon.journal import Changes, Entry, Event, Incident, Version
 from furnacewatch.daemon.live.snapshots import Inputs
 from furnacewatch.daemon.live.status import AssetStatus
 from furnacewatch.daemon.monitors import watcher_type
@@ -42,20 +41,11 @@ class Ledger:
             answers = [{"item": item, "outcome": it} for item, it in changes.answers.items()]
             connection.execute(resolve, answers)
         if changes.events:
-            first = wall_millis() * 1000
-            events = [
-                self._monitor | asdict(event) | {"number": number}
-                for number, event in enumerate(changes.events, first)
-            ]
+            numbered = enumerate(changes.events, wall_millis() * 1000)
+            events = [self._row(event) | {"number": number} for number, event in numbered]
             connection.execute(insert(connection, schema.events).on_conflict_do_nothing(), events)
-        entries = {
-            (it.asset, it.series, it.key): self._monitor
-            | {"asset": it.asset, "series": it.series, "key": it.key}
-            | {"time": it.time, "fields": it.fields}
-            for it in changes.entries
-        }
-        upsert(connection, schema.entries, list(entries.values()))
-        versions = [self._monitor | self._inputs | asdict(item) for item in changes.versions]
+        upsert(connection, schema.entries, [self._row(it) for it in changes.entries.values()])
+        versions = [self._row(version) | self._inputs for version in changes.versions]
         upsert(connection, schema.versions, versions)
 
     def write_days(self, connection: sa.Connection, days: Iterable[tuple[str, Day]]) -> None:
@@ -78,6 +68,9 @@ class Ledger:
         with asset.guard:
             rows.append(self._monitor | {"asset": asset.name, "view": asset.watcher.view()})
         upsert(connection, schema.views, rows)
+
+    def _row(self, told: Event | Entry | Version) -> dict[str, Any]:
+        return self._monitor | told._asdict()
 
     def _write_incidents(self, connection: sa.Connection, incidents: Iterable[Incident]) -> None:
         rows, evidence = [], []

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple
 
 import structlog
 
@@ -17,8 +17,7 @@ _COMPLAINT_SECONDS = 300
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class AssetStatus:
+class AssetStatus(NamedTuple):
     records: int
     outliers: int
     late: int
@@ -33,12 +32,12 @@ class AssetStatus:
     gauges: list[Gauge]
 
     @classmethod
-    def of(cls, asset: Asset) -> Self:
+    def of(cls, asset: Asset) -> "AssetStatus":
         gauges: list[Gauge] = []
         with asset.guard:
             gauges += asset.watcher.gauges()
         state, lifecycle = asset.state, asset.state.lifecycle
-        patience = asset.watcher.settings.drift.patience
+        now, patience = asset.now, asset.watcher.settings.drift.patience
         return cls(
             asset.records,
             asset.outliers,
@@ -47,9 +46,9 @@ class AssetStatus:
             asset.lifecycle.failed_fits,
             state.state,
             None if math.isnan(state.score) else state.score,
-            None if asset.now == NEVER else asset.now,
+            None if now == NEVER else now,
             lifecycle.version,
-            any(streak >= patience for streak in lifecycle.drift.streaks.values()),
+            max(lifecycle.drift.streaks.values(), default=0) >= patience,
             lifecycle.measures,
             gauges,
         )

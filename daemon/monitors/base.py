@@ -129,7 +129,7 @@ class Watcher(ABC, Generic[Settings, Memory, Training, Model]):
 
     @abstractmethod
     def rules(self) -> list[Rule]:
-        """The measures whose worsening starts a retrain."""
+        """The measures whose worsening starts a retrain. They depend on the settings alone."""
 
     @abstractmethod
     def contest(self, challenger: Model, incumbent: Model) -> tuple[bool, str]:

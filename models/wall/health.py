@@ -11,6 +11,7 @@ SILENT_ROWS = 10
 RECOVERY_ROWS = 10
 LARGEST_READING = 1e15
 _OVERFLOW, _NEAR = 3276.75, 0.06  # a broken wire reads 3276.7 or -3276.8 on a Siemens input
+_TWO = np.float32(2)
 _ERRATIC, _ROUGHEST, _FADING = 3.4, 6.0, 0.98
 
 
@@ -26,9 +27,9 @@ def _possible(value: float, low: float, high: float) -> bool:
 @inlined
 def read(
     values: Floats, row: int, origin: Floats, bounds: Floats, state: Singles, model: Singles
-) -> int:
-    """Take in a row. Returns how many of its readings need a closer look."""
-    odd = 0
+) -> bool:
+    """Take in a row. Returns whether any of its readings needs a closer look."""
+    odd = L.ZERO  # a float sum vectorises, where a count of flags does not
     for j in range(state.shape[1]):
         value = values[row, j]
         possible = _possible(value, bounds[L.VALID_LOW, j], bounds[L.VALID_HIGH, j])
@@ -38,9 +39,10 @@ def read(
         step = abs(state[L.READING, j] - state[L.EARLIER, j])
         repeats = state[L.REPEATS, j] + L.ONE if step == L.ZERO else L.ZERO
         state[L.REPEATS, j] = repeats
-        plausible = step <= model[L.STEP_LIMIT, j]
-        odd += not (plausible & (repeats + repeats < model[L.REPEAT_LIMIT, j]))
-    return odd
+        odd += L.ZERO if step <= model[L.STEP_LIMIT, j] else L.ONE
+    for j in range(state.shape[1]):
+        odd += L.ZERO if state[L.REPEATS, j] * _TWO < model[L.REPEAT_LIMIT, j] else L.ONE
+    return bool(odd > 0)
 
 
 @kernel

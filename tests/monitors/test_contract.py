@@ -56,7 +56,7 @@ def feed_in_pieces(driven, rows, cuts, between=lambda: None):
 
 def told(driven):
     changes = driven.changes
-    lists = (changes.incidents.values(), changes.events, changes.entries, changes.versions)
+    lists = (changes.incidents.values(), changes.events, changes.entries.values(), changes.versions)
     return [sorted(map(pack, items)) for items in lists]
 
 

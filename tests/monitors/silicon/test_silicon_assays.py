@@ -31,7 +31,7 @@ class Furnace(Driver):
         self.label(batch_of([value], [time], sample and [sample]))
 
     def scored(self):
-        return [entry for entry in self.changes.entries if entry.series == "scored"]
+        return [entry for entry in self.changes.entries.values() if entry.series == "scored"]
 
     def incidents(self, kind):
         return [it for it in self.changes.incidents.values() if it.finding.kind == kind]
