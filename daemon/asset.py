@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from furnacewatch.connectors.durations import millis
 from furnacewatch.daemon.clock import NOW, mark, new_clock
 from furnacewatch.daemon.fits import Fitter
 from furnacewatch.daemon.guard import Guard, OnFault
@@ -56,7 +55,7 @@ class Asset:
         self.letters: deque[Letter] = deque()  # in sequence, and not yet read
         self.ended_days: list[Day] = []
         self.records = self.outliers = self.late = 0  # since this process took the asset
-        self._label_delay = millis(watcher.settings.label_delay)
+        self._label_delay = watcher.label_delay()
 
     @property
     def now(self) -> int:

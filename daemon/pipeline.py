@@ -72,7 +72,9 @@ class Pipeline:
 
     def process(self, batch: Batch) -> Verdicts:
         """Judge a grouped batch. Rows behind a late fit are held until `release`."""
-        verdicts = Verdicts.blank(self.kind, batch, len(self.settings.channels), self._running(batch))
+        verdicts = Verdicts.blank(
+            self.kind, batch, len(self.settings.channels), self._running(batch)
+        )
         judged = np.ones(len(batch), bool)
         for name, start, stop in self.spans(batch):
             asset = self.asset(name)

@@ -26,7 +26,9 @@ class Verdicts:
     first_rows: Ints  # plus a row's index, its number among its asset's rows
 
     @classmethod
-    def blank(cls, kind: type[AnyWatcher], batch: Batch, n_channels: int, running: Floats) -> "Verdicts":
+    def blank(
+        cls, kind: type[AnyWatcher], batch: Batch, n_channels: int, running: Floats
+    ) -> "Verdicts":
         n, n_numbers = len(batch), len(numeric_columns(kind))
         texts = batch.texts
         if kind.pooled:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
+from furnacewatch.connectors.durations import millis
 from furnacewatch.daemon.inbox import Command, Label
 from furnacewatch.daemon.journal import Journal
 from furnacewatch.daemon.settings import MonitorSettings
@@ -142,6 +143,10 @@ class Watcher(ABC, Generic[Settings, Memory, Training, Model]):
     def wants_fit(self) -> str | None:
         """A reason to retrain other than drift. Asked as each window ends, and after a letter."""
         return None
+
+    def label_delay(self) -> int:
+        """How long after its time a label is due, in milliseconds of the rows' clock."""
+        return millis(self.settings.label_delay)
 
     def label(self, label: Label, now: int) -> None:
         """Take a late result. `now` is the asset's event time, and so the label's arrival time."""

@@ -11,7 +11,6 @@ SILENT_ROWS = 10
 RECOVERY_ROWS = 10
 LARGEST_READING = 1e15
 _OVERFLOW, _NEAR = 3276.75, 0.06  # a broken wire reads 3276.7 or -3276.8 on a Siemens input
-_TWO = np.float32(2)
 _ERRATIC, _ROUGHEST, _FADING = 3.4, 6.0, 0.98
 
 
@@ -36,12 +35,12 @@ def read(
         reading = np.float32(value - origin[j])
         state[L.READING, j] = reading if possible else L.NAN
     for j in range(state.shape[1]):
-        step = abs(state[L.READING, j] - state[L.EARLIER, j])
-        repeats = state[L.REPEATS, j] + L.ONE if step == L.ZERO else L.ZERO
-        state[L.REPEATS, j] = repeats
-        odd += L.ZERO if step <= model[L.STEP_LIMIT, j] else L.ONE
+        same = L.ONE if state[L.READING, j] - state[L.EARLIER, j] == L.ZERO else L.ZERO
+        state[L.REPEATS, j] = (state[L.REPEATS, j] + L.ONE) * same
     for j in range(state.shape[1]):
-        odd += L.ZERO if state[L.REPEATS, j] * _TWO < model[L.REPEAT_LIMIT, j] else L.ONE
+        step, repeats = abs(state[L.READING, j] - state[L.EARLIER, j]), state[L.REPEATS, j]
+        usual = (step <= model[L.STEP_LIMIT, j]) & (repeats + repeats < model[L.REPEAT_LIMIT, j])
+        odd += L.ZERO if usual else L.ONE
     return bool(odd > 0)
 
 

@@ -38,13 +38,15 @@ def locate(state: Singles, centres: Singles, near: float) -> tuple[int, bool]:
                     distance += gap * gap
                     along += gap * axis
                     length += axis * axis
-                if L.ZERO < along < length and distance - along * along / length < least:
+                closer = (distance - least) * length < along * along
+                if closer & (along > L.ZERO) & (along < length):
                     start, goal, way = a, b, along / length
                     least = distance - along * way
                     nearest = a if way < 0.5 else b
+    for j in range(channels):  # in two loops, since one with all five arrays is not vectorised
+        state[L.DEVIATION, j] = centres[start, j] + way * (centres[goal, j] - centres[start, j])
     for j in range(channels):
-        expected = centres[start, j] + way * (centres[goal, j] - centres[start, j])
-        state[L.DEVIATION, j] = state[L.POSITION, j] - expected - state[L.WANDER, j]
+        state[L.DEVIATION, j] = state[L.POSITION, j] - state[L.DEVIATION, j] - state[L.WANDER, j]
     return nearest, _ON_RAMP < float(way) < 1 - _ON_RAMP
 
 

@@ -193,7 +193,8 @@ def test_history_holds_the_means_and_the_peak_of_each_ten_minutes():
 
 def test_a_run_of_outliers_is_one_incident_with_debounce_and_deadband():
     scores = [2, 0, 2, 3, 0.9, 0.9, 0.9, 1.5, 0, 0, 0, 2, 2]
-    rows = Verdicts.blank(toy.Toy, batch_of(scores, times=range(len(scores))), 1).rows
+    batch = batch_of(scores, times=range(len(scores)))
+    rows = Verdicts.blank(toy.Toy, batch, 1, np.ones(len(batch))).rows
     rows.scores[:], rows.fresh[:] = scores, True
     journal = Journal("test", "BF1", Changes())
     OutlierRun().follow(
