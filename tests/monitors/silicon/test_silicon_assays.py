@@ -54,8 +54,9 @@ def test_a_repeated_assay_is_applied_once():
 def test_a_correction_replaces_the_assay_and_keeps_its_forecast():
     furnace = Furnace(forecasters=["ridge"])
     furnace.assay(0.62)
+    wrong = furnace.scored()[-1]
     furnace.assay(0.48)
-    wrong, right = furnace.scored()[-2:]
+    right = furnace.scored()[-1]
     assert wrong.key == right.key
     assert (right.fields["actual"], right.fields["predicted"]) == (0.48, wrong.fields["predicted"])
     once = Furnace(forecasters=["ridge"])
