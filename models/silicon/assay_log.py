@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints, kernel
+from furnacewatch.models.arrays import Floats, Ints, allocating_kernel, kernel
 from furnacewatch.models.silicon.dated import HOUR
 
 CAPACITY = 512
@@ -58,55 +58,81 @@ class AssayLog:
         between two assays.
         """
         summaries = np.zeros((len(times), WIDTH))
-        sums = np.empty((2, len(_TIME_CONSTANTS)))
-        _summarise(self.entries, times.astype(np.float64), _TIME_CONSTANTS, sums, summaries)
+        _summarise(self.entries, times, summaries)
         return summaries
 
     def _find(self, time: int, sample: int) -> list[int]:
+        if not len(self.entries) or time > self.entries[-1, _TIME]:
+            return []
         start, stop = self.entries[:, _TIME].searchsorted((time, time + 1))
         return [place for place in range(start, stop) if self.entries[place, _SAMPLE] == sample]
 
 
-@kernel
-def _summarise(
-    entries: Floats, times: Floats, constants: Floats, sums: Floats, out: Floats
-) -> None:
+@allocating_kernel
+def _summarise(entries: Floats, times: Ints, out: Floats) -> None:
+    sums = np.empty((2, len(_TIME_CONSTANTS)))
+    since, until, newest = 0.0, 0.0, 0.0
     for row in range(times.shape[0]):
-        for k in range(constants.shape[0]):
-            sums[0, k] = sums[1, k] = 0.0
-        count, newest, later_time, later_value = 0, 0.0, 0.0, 0.0
-        recency, squares, steps = 1.0, 0.0, 0.0
-        for i in range(entries.shape[0] - 1, -1, -1):
-            if not entries[i, _FROM] < times[row] <= entries[i, _UNTIL]:
-                continue
-            time, value = entries[i, _TIME] / HOUR, entries[i, _VALUE]
-            if count == 0:
-                newest = time
-            else:
-                recency *= 0.97
-                squares += (recency + 0.02) * (later_value - value) * (later_value - value)
-                steps += recency + 0.02
-                if count <= _FIRST_LAG - _FIRST_GAP:
-                    out[row, _FIRST_GAP + count - 1] = later_time - time
-            if count < _LAGS:
-                out[row, _FIRST_LAG + count] = value
-            for k in range(constants.shape[0]):
-                if newest - time < 12 * constants[k]:
-                    weight = math.exp((time - newest) / constants[k])
-                    sums[0, k] += weight * value
-                    sums[1, k] += weight
-            count, later_time, later_value = count + 1, time, value
-        if count == 0:
+        if row and since < times[row] <= until:
             for column in range(WIDTH):
-                out[row, column] = math.nan
+                out[row, column] = out[row - 1, column]
+        else:
+            newest = _summary(entries, times[row], sums, out[row])
+            if row + 1 < times.shape[0]:
+                since, until = _unchanged(entries, times[row])
+        if newest == newest:
+            out[row, AGE] = max(times[row] / HOUR - newest, 0.0)
+
+
+@kernel
+def _unchanged(entries: Floats, now: int) -> tuple[float, float]:
+    """The span around `now` in which no assay came or went."""
+    since, until = -math.inf, math.inf
+    for i in range(entries.shape[0]):
+        for change in (entries[i, _FROM], entries[i, _UNTIL]):
+            if change < now:
+                since = max(since, change)
+            else:
+                until = min(until, change)
+    return since, until
+
+
+@kernel
+def _summary(entries: Floats, now: int, sums: Floats, out: Floats) -> float:
+    """Fills in all but the age, and returns the hour of the newest assay."""
+    sums[:] = 0.0
+    count, newest, later_time, later_value = 0, 0.0, 0.0, 0.0
+    recency, squares, steps = 1.0, 0.0, 0.0
+    for i in range(entries.shape[0] - 1, -1, -1):
+        if not entries[i, _FROM] < now <= entries[i, _UNTIL]:
             continue
-        level = sums[0, 0] / sums[1, 0]
-        out[row, LEVEL], out[row, LAST] = level, out[row, _FIRST_LAG]
-        out[row, AGE] = max(times[row] / HOUR - newest, 0.0)
-        # The first few steps say little, so the scale starts from a fifth of the level.
-        guess = 0.04 * level * level / (count * count)
-        out[row, SCALE] = max(math.sqrt((squares + guess) / (steps + 1)), _LEAST_SCALE * abs(level))
-        for lag in range(min(count, _LAGS)):
-            out[row, _FIRST_LAG + lag] -= level
-        for k in range(1, constants.shape[0]):
-            out[row, _FIRST_AVERAGE + k - 1] = sums[0, k] / sums[1, k] - level
+        time, value = entries[i, _TIME] / HOUR, entries[i, _VALUE]
+        if count == 0:
+            newest = time
+        else:
+            recency *= 0.97
+            squares += (recency + 0.02) * (later_value - value) * (later_value - value)
+            steps += recency + 0.02
+            if count <= _FIRST_LAG - _FIRST_GAP:
+                out[_FIRST_GAP + count - 1] = later_time - time
+        if count < _LAGS:
+            out[_FIRST_LAG + count] = value
+        for k in range(len(_TIME_CONSTANTS)):
+            if newest - time < 12 * _TIME_CONSTANTS[k]:
+                weight = math.exp((time - newest) / _TIME_CONSTANTS[k])
+                sums[0, k] += weight * value
+                sums[1, k] += weight
+        count, later_time, later_value = count + 1, time, value
+    if count == 0:
+        out[:] = math.nan
+        return math.nan
+    level = sums[0, 0] / sums[1, 0]
+    out[LEVEL], out[LAST] = level, out[_FIRST_LAG]
+    # The first few steps say little, so the scale starts from a fifth of the level.
+    guess = 0.04 * level * level / (count * count)
+    out[SCALE] = max(math.sqrt((squares + guess) / (steps + 1)), _LEAST_SCALE * abs(level))
+    for lag in range(min(count, _LAGS)):
+        out[_FIRST_LAG + lag] -= level
+    for k in range(1, len(_TIME_CONSTANTS)):
+        out[_FIRST_AVERAGE + k - 1] = sums[0, k] / sums[1, k] - level
+    return newest

@@ -1,10 +1,12 @@
 """Rows stamped with the time at which they became known, so that the past can be asked again."""
 
+import math
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Flags, Ints
+from furnacewatch.models.arrays import Array, Ints
 from furnacewatch.models.ring import Ring
 
 HOUR = 3_600_000  # times are epoch milliseconds
@@ -26,12 +28,7 @@ class Dated:
         return len(self.times)
 
     def add(self, times: Ints, rows: Array) -> None:
-        if self.slot and len(times):
-            slots = times // self.slot
-            first = np.ones(len(times), bool)
-            first[1:] = slots[1:] > slots[:-1]
-            if len(self):
-                first &= slots > self.times.get(self.times.total - 1) // self.slot
+        if self.slot and len(first := self._first_in_slots(times)) < len(times):
             times, rows = times[first], rows[first]
         if len(times):
             self.times.append(times)
@@ -39,15 +36,29 @@ class Dated:
 
     def before(self, time: int, count: int) -> Array:
         """The latest `count` rows known before `time`, oldest first."""
-        first = self.times.first
-        stop = first + int(self.times.last().searchsorted(time))
-        return self.rows.get(np.arange(max(first, stop - count), stop))
+        stop = self._first_from(time)
+        return self.rows.get(np.arange(max(self.times.first, stop - count), stop))
 
-    def latest(self, times: Ints, within: int) -> tuple[Array, Flags]:
-        """The last row known shortly before each time, and which of the times have one."""
-        if not len(self):
-            return self.rows.last(), np.zeros(len(times), bool)
-        known = self.times.last()
-        places = known.searchsorted(times) - 1
-        found = (places >= 0) & (known[places] > times - within)
-        return self.rows.get(self.times.first + places[found]), found
+    def latest(self, time: int, within: float = math.inf) -> Array | None:
+        """The last row known before `time`, unless it is too old."""
+        number = self._first_from(time) - 1
+        found = number >= self.times.first and self._time(number) > time - within
+        return self.rows.get(number) if found else None
+
+    def _time(self, number: int) -> int:
+        return int(self.times.cells[number % self.times.capacity])
+
+    def _first_from(self, time: int) -> int:
+        """The number of the first row known at `time` or later."""
+        first, total = self.times.first, self.times.total
+        if first == total or self._time(total - 1) < time:
+            return total
+        return bisect_left(range(total), time, first, key=self._time)
+
+    def _first_in_slots(self, times: Ints) -> list[int]:
+        first, filled = [], self._time(self.times.total - 1) // self.slot if self else -math.inf
+        for row, time in enumerate(times.tolist()):
+            if time // self.slot > filled:
+                filled = time // self.slot
+                first.append(row)
+        return first

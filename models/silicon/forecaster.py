@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints, dense, kernel
 from furnacewatch.models.caster.forest import Forest
 from furnacewatch.models.networks import Dense, Lstm
 from furnacewatch.models.scaler import Scaler
@@ -22,7 +22,7 @@ from furnacewatch.models.silicon.examples import (
     Examples,
     Inputs,
 )
-from furnacewatch.models.silicon.ridge import Ridge, plain_terms
+from furnacewatch.models.silicon.ridge import MOVES, PLAIN, Ridge, ridge_terms
 
 _STRONGEST_MOVES = 8
 _LARGEST_CHANGE = 5.0  # scales; a larger one is learned as this much
@@ -47,10 +47,10 @@ class Forecaster:
 
     def predict(self, inputs: Inputs) -> Floats:
         """Each candidate's forecast, NaN for one that was not fitted, and then the blend's."""
-        linear, digest = _digest(self.ridge, self.strongest, inputs)
-        scaled = self.scaler(digest)
+        digest = _digest(self.ridge, self.strongest, ridge_terms(inputs))
         forecasts = np.full((len(inputs), SERVED + 1), np.nan)
-        forecasts[:, RIDGE] = linear
+        forecasts[:, ONLINE], forecasts[:, RIDGE] = inputs.online, digest[:, 0]
+        scaled = self.scaler(digest) if self.trees or self.mlp else digest
         if self.trees:
             forecasts[:, TREES] = self.unit * self.trees.predict(scaled)
         if self.mlp:
@@ -58,10 +58,7 @@ class Forecaster:
         if self.lstm:
             reach = _LARGEST_CHANGE * inputs.assays[:, SCALE]
             forecasts[:, LSTM] = reach * self.lstm(inputs.sequences)[:, 0]
-        forecasts += inputs.assays[:, LEVEL, None]
-        forecasts[:, LAST_ASSAY], forecasts[:, ONLINE] = inputs.assays[:, LAST], inputs.online
-        shares = np.where(self.weights > 0, forecasts[:, :SERVED] * self.weights, 0.0)
-        forecasts[:, SERVED] = np.maximum(shares.sum(axis=1), 0.0)
+        _finish(forecasts, dense(inputs.assays), self.weights)
         return forecasts
 
     def blend(self) -> dict[str, float]:
@@ -79,10 +76,10 @@ def fit_forecaster(
     scale = inputs.assays[:, SCALE].astype(np.float64)
     reach = _LARGEST_CHANGE * scale
     change = (taught.actual - inputs.assays[:, LEVEL]).clip(-reach, reach)
-    ridge = Ridge.fit(inputs, change)
-    move_weights = np.abs(ridge.weights[-inputs.moves.shape[1] :])
-    strongest = np.argsort(-move_weights, kind="stable")[:_STRONGEST_MOVES]
-    digest = _digest(ridge, strongest, inputs)[1]
+    terms = ridge_terms(inputs)
+    ridge = Ridge.fit(terms, scale, change)
+    strongest = np.argsort(-np.abs(ridge.weights[MOVES:]), kind="stable")[:_STRONGEST_MOVES]
+    digest = _digest(ridge, strongest, terms)
     weights = choose_blend(examples, np.isin(CANDIDATES, list(candidates)))
     fitted = Forecaster(ridge, strongest, Scaler.fit(digest), float(scale.mean()), weights)
     scaled, target = fitted.scaler(digest), change / fitted.unit
@@ -135,13 +132,40 @@ def _best_shares(errors: Array, doubts: Floats) -> Floats:
     return shares / float(shares.sum())
 
 
-def _digest(ridge: Ridge, strongest: Ints, inputs: Inputs) -> tuple[Floats, Floats]:
-    """The ridge's forecast change, and the inputs of the trees and the MLP."""
-    effects = ridge.effects(inputs)
-    linear = ridge.intercept + effects.sum(axis=1)
-    process = effects[:, -inputs.moves.shape[1] :].sum(axis=1)
-    columns = [linear[:, None], process[:, None], plain_terms(inputs.assays)]
-    return linear, np.concatenate([*columns, inputs.moves[:, strongest]], axis=1)
+def _digest(ridge: Ridge, strongest: Ints, terms: Floats) -> Floats:
+    """The ridge's forecast change, the moves' part in it, the plain terms and strongest moves."""
+    digest = np.empty((len(terms), 2 + PLAIN + len(strongest)))
+    _fill_digest(terms, ridge.effects(terms), ridge.intercept, strongest, digest)
+    return digest
+
+
+@kernel
+def _fill_digest(
+    terms: Floats, effects: Floats, intercept: float, strongest: Ints, digest: Floats
+) -> None:
+    for row in range(terms.shape[0]):
+        change, process = intercept, 0.0
+        for i in range(terms.shape[1]):
+            change += effects[row, i]
+            process += effects[row, i] * (i >= MOVES)
+        digest[row, 0], digest[row, 1] = change, process
+        for i in range(PLAIN):
+            digest[row, 2 + i] = terms[row, i]
+        for i in range(strongest.shape[0]):
+            digest[row, 2 + PLAIN + i] = terms[row, MOVES + strongest[i]]
+
+
+@kernel
+def _finish(forecasts: Floats, assays: Floats, weights: Floats) -> None:
+    """Turn the fitted candidates' changes into forecasts, and blend all."""
+    for row in range(forecasts.shape[0]):
+        forecasts[row, LAST_ASSAY], blend = assays[row, LAST], 0.0
+        for i in range(SERVED):
+            if i >= RIDGE:
+                forecasts[row, i] += assays[row, LEVEL]
+            if weights[i] > 0:
+                blend += weights[i] * forecasts[row, i]
+        forecasts[row, SERVED] = 0.0 if blend < 0 else blend
 
 
 def _fit_trees(X: Floats, target: Floats, weights: Floats, seed: int) -> Forest:

@@ -17,6 +17,13 @@ def error_scale(assays: Array) -> Floats:
     return scale
 
 
+def interval(forecast: Floats, scale: Floats, errors: Array, confidence: float) -> Floats:
+    """Each forecast with its lower and upper end, given the scaled errors so far."""
+    below, above = error_limits(errors, confidence)
+    ends: Floats = forecast[:, None] + scale[:, None] * (0.0, below, above)
+    return np.maximum(ends, 0.0)
+
+
 def error_limits(errors: Array, confidence: float) -> tuple[float, float]:
     """Two scaled errors between which the next one falls with this probability.
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints
+from furnacewatch.models.arrays import Floats, Ints, dense
 from furnacewatch.models.silicon.assay_log import DEVIATIONS, LEVEL, SCALE, AssayLog
 from furnacewatch.models.silicon.dated import HOUR, Dated
 from furnacewatch.models.silicon.examples import Inputs
@@ -15,7 +15,6 @@ SLOT = HOUR // 6
 REACH = 72 * HOUR  # how far back the process can be recalled
 SEQUENCE_HOURS = 8
 _STALE_PROCESS = 12 * HOUR
-_EVER = 2**60
 
 
 @dataclass(slots=True)
@@ -52,10 +51,9 @@ class Knowledge:
 
     def inputs_before(self, time: int) -> Inputs:
         """For one forecast, from what was known before `time`."""
-        times = np.array([time])
-        weights, found = self.past_online.latest(times, _EVER)
-        online = weights[0] if found[0] else np.zeros_like(self.online)
-        return self._inputs(times, self._moves_before(times), online)
+        weights = self.past_online.latest(time)
+        online = np.zeros_like(self.online) if weights is None else dense(weights)
+        return self._inputs(np.array([time]), self._moves_before(time)[None], online)
 
     def learn_online(self, inputs: Inputs, actual: float, known: int) -> None:
         self.online = online_step(self.online, inputs.assays, inputs.moves, actual)
@@ -66,12 +64,9 @@ class Knowledge:
         sequences = self._sequences(times, assays, moves)
         return Inputs(assays, moves, sequences, online_forecast(online, assays, moves))
 
-    def _moves_before(self, times: Ints) -> Floats:
-        moves = np.zeros((len(times), len(self.trail.averages) * BANDS))
-        rows, found = self.moves.latest(times, _STALE_PROCESS)
-        if len(rows):
-            moves[found] = rows
-        return moves
+    def _moves_before(self, time: int) -> Floats:
+        moves = self.moves.latest(time, _STALE_PROCESS)
+        return np.zeros(len(self.trail.averages) * BANDS) if moves is None else dense(moves)
 
     def _sequences(self, times: Ints, assays: Floats, moves: Floats) -> Floats:
         """Hour by hour: silicon against its level now, and each channel against its usual."""
@@ -81,6 +76,6 @@ class Knowledge:
             earlier, step = times - back * HOUR, sequences[:, -1 - back]
             change = self.assays.summarise(earlier)[:, LEVEL] - assays[:, LEVEL]
             step[:, 0] = np.nan_to_num(change / assays[:, SCALE]).clip(-4, 4)
-            then = self._moves_before(earlier) if back else moves
+            then = np.array([*map(self._moves_before, earlier.tolist())]) if back else moves
             step[:, 1:] = then.reshape(len(times), channels, BANDS).sum(axis=2) / BANDS
         return sequences

@@ -1,40 +1,45 @@
 """A linear regression that takes one gradient step on each assay."""
 
-from collections.abc import Hashable
+import math
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats
+from furnacewatch.models.arrays import Floats, kernel
 from furnacewatch.models.silicon.assay_log import DEVIATIONS, LEVEL, SCALE
 
 _RATE = 0.002
 _LIMIT = 3.0  # in units of the scale
-
-
-def online_features(assays: Floats, moves: Floats) -> Floats:
-    """Free of units, and of about the same length however many channels there are."""
-    deviations = (assays[:, DEVIATIONS] / assays[:, SCALE, None]).clip(-_LIMIT, _LIMIT)
-    return np.concatenate([deviations, moves * (3 / np.sqrt(moves.shape[1]))], axis=1)
+_FIRST, _LAGGED = DEVIATIONS.start, DEVIATIONS.stop - DEVIATIONS.start
 
 
 def online_forecast(weights: Floats, assays: Floats, moves: Floats) -> Floats:
-    change = (online_features(assays, moves) * weights).sum(axis=1)
-    forecast: Floats = assays[:, LEVEL] + assays[:, SCALE] * change
-    return forecast
+    forecasts = np.empty(len(assays))
+    _apply(weights, assays, moves, np.empty_like(weights), forecasts)
+    return forecasts
 
 
 def online_step(weights: Floats, assays: Floats, moves: Floats, actual: float) -> Floats:
-    """The weights after one more assay.
+    """The weights after one more assay: the step of river's `LinearRegression` with plain SGD."""
+    features, forecast = np.empty_like(weights), np.empty(1)
+    _apply(weights, assays, moves, features, forecast)
+    error = float((actual - forecast[0]) / assays[0, SCALE])
+    return weights + 2 * _RATE * min(max(error, -_LIMIT), _LIMIT) * features
 
-    They are kept as an array. A blank river regression that learns the remaining error takes
-    exactly the step that one holding these weights would take.
+
+@kernel
+def _apply(
+    weights: Floats, assays: Floats, moves: Floats, features: Floats, forecasts: Floats
+) -> None:
+    """Leaves the last row's features in `features`.
+
+    They are free of units, and of about the same length however many channels there are.
     """
-    from river import linear_model, optim
-
-    error = (actual - online_forecast(weights, assays, moves)[0]) / assays[0, SCALE]
-    features: dict[Hashable, float] = dict(enumerate(online_features(assays, moves)[0].tolist()))
-    regression = linear_model.LinearRegression(optim.SGD(_RATE), intercept_lr=0.0)
-    regression.learn_one(features, float(min(max(error, -_LIMIT), _LIMIT)))
-    steps = regression.weights
-    moved: Floats = weights + np.array([steps[feature] for feature in features])
-    return moved
+    for row in range(assays.shape[0]):
+        scale, change = assays[row, SCALE], 0.0
+        for i in range(_LAGGED):
+            features[i] = min(max(assays[row, _FIRST + i] / scale, -_LIMIT), _LIMIT)
+        for i in range(moves.shape[1]):
+            features[_LAGGED + i] = moves[row, i] * 3 / math.sqrt(moves.shape[1])
+        for i in range(features.shape[0]):
+            change += features[i] * weights[i]
+        forecasts[row] = assays[row, LEVEL] + scale * change

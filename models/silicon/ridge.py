@@ -1,12 +1,13 @@
 """Ridge regression of silicon's next change on lagged assays and process moves."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Floats
+from furnacewatch.models.arrays import Floats, dense, kernel
 from furnacewatch.models.scaler import Scaler
-from furnacewatch.models.silicon.assay_log import AGE, DEVIATIONS, GAPS, LEVEL, SCALE
+from furnacewatch.models.silicon.assay_log import AGE, DEVIATIONS, GAPS, LEVEL, SCALE, WIDTH
 from furnacewatch.models.silicon.examples import Inputs
 
 _ASSAY_PENALTIES = (30.0, 100.0, 300.0, 1000.0)
@@ -16,13 +17,14 @@ _LONGEST_GAP = 6.0  # hours
 _LEADING = np.array([0, 1, 2, 7, 8, 9])  # the three latest assays and three of the averages
 _TIMING = np.array([AGE, AGE, AGE, GAPS.start, GAPS.start])
 _TIMING_HOURS = np.array([0.08, 0.3, 1.0, 0.08, 0.7])
+_FIRST_DEVIATION = DEVIATIONS.start
 
-
-def plain_terms(assays: Array) -> Floats:
-    """The summary's level, scale, timing and deviations."""
-    timing = np.minimum(assays[:, AGE : GAPS.stop], _LONGEST_GAP)
-    terms = [assays[:, [LEVEL, SCALE]], timing, assays[:, DEVIATIONS]]
-    return np.concatenate(terms, axis=1, dtype=np.float64)
+# Where each group of terms starts. The plain ones are the level, scale, timing and deviations.
+PLAIN = WIDTH - 1
+_SIZES = PLAIN + WIDTH - _FIRST_DEVIATION
+_NEARNESS = _SIZES + len(_LEADING)
+_TIMED = _NEARNESS + len(_TIMING)
+MOVES = _TIMED + len(_LEADING) * len(_TIMING)
 
 
 def ridge_terms(inputs: Inputs) -> Floats:
@@ -31,13 +33,29 @@ def ridge_terms(inputs: Inputs) -> Floats:
     A lone jump is mostly sampling noise, hence the bent terms. An assay says less as it ages, and
     two close together are one ladle, hence the timed ones.
     """
-    assays = inputs.assays.astype(np.float64)
-    deviations, scale = assays[:, DEVIATIONS], assays[:, SCALE, None]
-    leading, nearness = deviations[:, _LEADING], np.exp(-assays[:, _TIMING] / _TIMING_HOURS)
-    timed = (leading[:, :, None] * nearness[:, None, :]).reshape(len(assays), -1)
-    bent = scale * np.tanh(deviations / scale)
-    terms = [plain_terms(assays), bent, np.abs(leading), nearness, timed, inputs.moves]
-    return np.concatenate(terms, axis=1)
+    terms = np.empty((len(inputs), MOVES + inputs.moves.shape[1]))
+    terms[:, MOVES:] = inputs.moves
+    _fill_assay_terms(dense(inputs.assays), terms)
+    return terms
+
+
+@kernel
+def _fill_assay_terms(assays: Floats, terms: Floats) -> None:
+    for row in range(assays.shape[0]):
+        scale = assays[row, SCALE]
+        terms[row, 0], terms[row, 1] = assays[row, LEVEL], scale
+        for i in range(AGE, _FIRST_DEVIATION):
+            terms[row, i - 1] = min(assays[row, i], _LONGEST_GAP)
+        for i in range(_FIRST_DEVIATION, WIDTH):
+            terms[row, i - 1] = assays[row, i]
+            terms[row, PLAIN + i - _FIRST_DEVIATION] = scale * math.tanh(assays[row, i] / scale)
+        for k in range(len(_TIMING)):
+            terms[row, _NEARNESS + k] = math.exp(-assays[row, _TIMING[k]] / _TIMING_HOURS[k])
+        for i in range(len(_LEADING)):
+            leading = assays[row, _FIRST_DEVIATION + _LEADING[i]]
+            terms[row, _SIZES + i] = abs(leading)
+            for k in range(len(_TIMING)):
+                terms[row, _TIMED + i * len(_TIMING) + k] = leading * terms[row, _NEARNESS + k]
 
 
 @dataclass(slots=True)
@@ -47,15 +65,14 @@ class Ridge:
     intercept: float
 
     @classmethod
-    def fit(cls, inputs: Inputs, change: Floats) -> "Ridge":
+    def fit(cls, terms: Floats, scales: Floats, change: Floats) -> "Ridge":
         """Assays and moves get their own penalties, chosen on held-out blocks of time."""
-        terms, moves = ridge_terms(inputs), inputs.moves.shape[1]
         scaler = Scaler.fit(terms)
         # Calm spells count for more, since an upset would otherwise decide the fit.
-        root = np.sqrt(inputs.assays[:, SCALE].mean() / inputs.assays[:, SCALE])
+        root = np.sqrt(scales.mean() / scales)
         table = np.column_stack([np.ones(len(terms)), scaler(terms), change]) * root[:, None]
         grams = [block.T @ block for block in np.array_split(table, _FOLDS)]
-        counts = [1, terms.shape[1] - moves, moves]
+        counts = [1, MOVES, terms.shape[1] - MOVES]
         whole = np.sum(grams, axis=0)
 
         def error(on_assays: float, on_moves: float) -> float:
@@ -68,9 +85,9 @@ class Ridge:
         solution = _solve(whole, np.repeat([1.0, on_assays, on_moves], counts))
         return cls(scaler, solution[1:], float(solution[0]))
 
-    def effects(self, inputs: Inputs) -> Floats:
+    def effects(self, terms: Floats) -> Floats:
         """What each term adds to the forecast change."""
-        return self.scaler(ridge_terms(inputs)) * self.weights
+        return self.scaler(terms) * self.weights
 
 
 def _solve(gram: Floats, penalties: Floats) -> Floats:

@@ -25,6 +25,16 @@ def skill(actual: Array, predicted: Array) -> dict[str, float]:
     return figures
 
 
+def direction_accuracy(actual: Array, predicted: Array, last: Array) -> float | None:
+    """Of the assays over 0.03 from the last known one, the share whose side was forecast.
+
+    Guessing scores a half. It is None if no assay moved that far.
+    """
+    moved = np.abs(actual - last) > _FLAT + _ROUNDING
+    right = np.sign(predicted - last) == np.sign(actual - last)
+    return float(right[moved].mean()) if moved.any() else None
+
+
 def _trend(series: Array) -> Array:
     steps = np.diff(series)
     return np.where(np.abs(steps) > _FLAT + _ROUNDING, np.sign(steps), 0)

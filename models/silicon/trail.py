@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints, kernel
+from furnacewatch.models.arrays import Floats, Ints, allocating_kernel, inlined
 from furnacewatch.models.silicon.dated import HOUR
 
 # Blast acts on silicon within an hour, coal in a few, and the burden within a shift.
@@ -46,36 +46,38 @@ class Trail:
         as rows x channels x `BANDS`.
         """
         cleaned, moves = np.array(values, np.float64, order="C"), np.zeros((*values.shape, BANDS))
-        steps = np.abs(times - np.concatenate([[self.time], times[:-1]])).astype(np.float64)
-        _follow(steps, cleaned, _TIME_CONSTANTS, self.averages, self.weights, self.habits, moves)
+        _follow(times, self.time, cleaned, self.averages, self.weights, self.habits, moves)
         self.time = int(times[-1])
         return cleaned, moves
 
 
-@kernel
+@allocating_kernel
 def _follow(
-    steps: Floats,
+    times: Ints,
+    before: int,
     values: Floats,
-    constants: Floats,
     averages: Floats,
     weights: Floats,
     habits: Floats,
     moves: Floats,
 ) -> None:
+    decays = np.empty(BANDS + 1)
     for row in range(values.shape[0]):
-        kept = math.exp(-steps[row] / _SPREAD_MEMORY)
+        step, before = abs(times[row] - before), times[row]
+        kept = math.exp(-step / _SPREAD_MEMORY)
+        for k in range(BANDS + 1):
+            decays[k] = math.exp(-step / _TIME_CONSTANTS[k])
         for i in range(values.shape[1]):
             value, excess = _screen(values[row, i], kept, i, averages, habits)
             values[row, i] = value
             for k in range(BANDS, -1, -1):
-                decay = math.exp(-steps[row] / constants[k])
-                weights[i, k] *= decay
+                weights[i, k] *= decays[k]
                 if value == value:
                     # A huge step moves all averages at once, so that it does not echo for weeks.
                     weights[i, k] += 1
                     averages[i, k] += excess + (value - excess - averages[i, k]) / weights[i, k]
                 elif k < BANDS:
-                    averages[i, k] += (1 - decay) * (averages[i, k + 1] - averages[i, k])
+                    averages[i, k] += (1 - decays[k]) * (averages[i, k + 1] - averages[i, k])
             if value == value:
                 # A set point that stands still keeps a spread of a thousandth of its value.
                 least = 1e-3 * abs(value)
@@ -89,7 +91,7 @@ def _follow(
                 moves[row, i, k] = min(max(move, -_LARGEST_MOVE), _LARGEST_MOVE)
 
 
-@kernel
+@inlined
 def _screen(
     value: float, kept: float, i: int, averages: Floats, habits: Floats
 ) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from furnacewatch.models.silicon.dated import HOUR, Dated
 from furnacewatch.models.silicon.examples import CANDIDATES, ONLINE, RIDGE, TREES, Examples, Inputs
 from furnacewatch.models.silicon.forecaster import choose_blend
 from furnacewatch.models.silicon.intervals import error_limits
-from furnacewatch.models.silicon.online import online_features, online_step
+from furnacewatch.models.silicon.online import online_step
 from furnacewatch.models.silicon.skill import skill
 from furnacewatch.models.silicon.trail import Trail
 
@@ -39,8 +39,7 @@ def test_dated_rows_are_found_strictly_before_a_time():
     dated.add(times[:4], times[:4])
     dated.add(times[4:], times[4:])
     assert dated.before(31, 5).tolist() == [12, 25]
-    rows, found = dated.latest(np.array([12, 13, 32, 99]), within=20)
-    assert (rows.tolist(), found.tolist()) == ([12, 31], [False, True, True, False])
+    assert [dated.latest(time, within=20) for time in (12, 13, 32, 99)] == [None, 12, 31, None]
 
 
 def follow(values, minutes=60):
@@ -91,7 +90,8 @@ def test_online_steps_equal_one_river_regression_that_keeps_its_weights():
         assays, moves = rng.normal(0, 0.05, (1, assay_log.WIDTH)), rng.normal(size=(1, 4))
         assays[0, [assay_log.LEVEL, assay_log.SCALE]] = 0.45, 0.1
         actual = 0.45 + 0.03 * moves[0, 0]
-        regression.learn_one(dict(enumerate(online_features(assays, moves)[0])), actual * 10 - 4.5)
+        features = np.append(assays[0, assay_log.DEVIATIONS] / 0.1, 1.5 * moves)
+        regression.learn_one(dict(enumerate(features)), actual * 10 - 4.5)
         weights = online_step(weights, assays, moves, actual)
     assert weights == pytest.approx([regression.weights[i] for i in range(15)])
     assert weights[11] > 0.05

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from furnacewatch.connectors.durations import millis
+from furnacewatch.connectors.durations import MINUTE_MS
 from furnacewatch.daemon.inbox import Label
 from furnacewatch.daemon.journal import Journal
 from furnacewatch.daemon.monitors.silicon.alarms import Alarms
@@ -24,7 +24,7 @@ from furnacewatch.models.silicon.examples import (
     Examples,
     Inputs,
 )
-from furnacewatch.models.silicon.intervals import ERRORS, error_limits, error_scale
+from furnacewatch.models.silicon.intervals import ERRORS, error_scale, interval
 
 STALE_HOURS = 168  # after which the last assay supports no forecast
 _STANDING = 12 * HOUR  # a verdict's forecast is checked against assays for this long
@@ -39,6 +39,17 @@ class Assay:
     sample: int  # a hash of the sample's id, or 0
     value: float
     known: int
+
+
+@dataclass(slots=True)
+class Expectation:
+    """What was forecast for an assay, from what was known before `issued`."""
+
+    issued: int
+    inputs: Inputs
+    forecasts: Floats  # each candidate's, then the served one
+    scale: Floats  # of its error
+    version: int | None
 
 
 @dataclass(slots=True)
@@ -61,33 +72,37 @@ class AssayDesk:
         if earlier == value:
             return "repeated"
         assay = Assay(label.time, sample, value, self._arrival(label.time, now))
-        issued = assay.time - millis(self.settings.horizon)
-        inputs = self.memory.knowledge.inputs_before(issued)
-        served = next((it for it in reversed(self.memory.served) if it.since < issued), None)
-        forecasts = _forecasts(inputs, served)
+        expected = self._expect(assay.time - self.memory.setup.horizon)
         recent = log.summarise(np.array([assay.known + 1]))[0]
         doubt = self._doubt(assay, recent)
-        self._record(assay, issued, inputs, forecasts, served, trusted=not doubt)
+        self._record(assay, expected, trusted=not doubt)
         log.add(assay.time, sample, value, assay.known, trusted=not doubt)
         mended = earlier is not None and self.memory.examples.correct(
             assay.time, sample, math.nan if doubt else value
         )
         if doubt:
-            self.alarms.implausible(assay.time, value, doubt, _plain(recent[LEVEL]))
+            self.alarms.implausible(assay.time, value, doubt, *_plain(recent[[LEVEL]]))
             return "implausible"
         if newest is None or assay.time >= newest:
             self.memory.last_assay = value
             self.alarms.assay(assay.time, value)
-        if not mended and not self.memory.stopped and inputs.assays[0, AGE] <= STALE_HOURS:
-            self._learn(assay, issued, inputs, forecasts)
+        current = expected.inputs.assays[0, AGE] <= STALE_HOURS
+        if current and not mended and not self.memory.stopped:
+            self._learn(assay, expected)
         return "accepted" if earlier is None else "corrected"
 
     def _arrival(self, sampled: int, now: int) -> int:
         """A late assay came with the latest row, that is `process_delay` after its stamp."""
-        due = sampled + millis(self.settings.label_delay)
-        known = now + millis(self.settings.process_delay) if now > due else due
+        due = sampled + self.memory.setup.label_delay
+        known = now + self.memory.setup.process_delay if now > due else due
         self.memory.assay_known = max(self.memory.assay_known, known)
         return self.memory.assay_known
+
+    def _expect(self, issued: int) -> Expectation:
+        inputs = self.memory.knowledge.inputs_before(issued)
+        served = next((it for it in reversed(self.memory.served) if it.since < issued), None)
+        forecasts, scale = _forecasts(inputs, served), error_scale(inputs.assays)
+        return Expectation(issued, inputs, forecasts, scale, served.version if served else None)
 
     def _doubt(self, assay: Assay, recent: Floats) -> str:
         """Why the assay cannot be right, if so. A second wild one confirms the first."""
@@ -104,48 +119,36 @@ class AssayDesk:
         self.memory.suspect = assay.value
         return f"is too far from the recent {level:.3g} to trust before another confirms it"
 
-    def _record(
-        self,
-        assay: Assay,
-        issued: int,
-        inputs: Inputs,
-        forecasts: Floats,
-        served: Served | None,
-        *,
-        trusted: bool,
-    ) -> None:
-        errors = self.memory.calibration.scored.before(issued, ERRORS)
-        below, above = error_limits(errors, self.settings.confidence)
-        predicted, scale = forecasts[SERVED], error_scale(inputs.assays)[0]
+    def _record(self, assay: Assay, expected: Expectation, *, trusted: bool) -> None:
+        errors = self.memory.calibration.scored.before(expected.issued, ERRORS)
+        served = expected.forecasts[SERVED:]
+        ends = interval(served, expected.scale, errors, self.settings.confidence)[0]
+        predicted, low, high = _plain(ends)
         fields: dict[str, Any] = {
             "actual": assay.value,
-            "predicted": _plain(predicted),
-            "low": _plain(np.maximum(predicted + below * scale, 0.0)),
-            "high": _plain(predicted + above * scale),
+            "predicted": predicted,
+            "low": low,
+            "high": high,
             "plausible": trusted,
-            "delay_minutes": (assay.known - assay.time) / 60_000,
-            "model_version": served.version if served else None,
+            "delay_minutes": (assay.known - assay.time) / MINUTE_MS,
+            "model_version": expected.version,
         }
-        for name, forecast in zip(CANDIDATES, forecasts.tolist(), strict=False):
+        for name, forecast in zip(CANDIDATES, _plain(expected.forecasts), strict=False):
             if name == "last_assay" or name in self.settings.forecasters:
-                fields[name] = _plain(forecast)
+                fields[name] = forecast
         self.journal.record("scored", f"{assay.time}:{assay.sample}", assay.time, fields)
 
-    def _learn(self, assay: Assay, issued: int, inputs: Inputs, forecasts: Floats) -> None:
+    def _learn(self, assay: Assay, expected: Expectation) -> None:
         memory, known = self.memory, np.array([assay.known])
-        calibration = memory.calibration
-        times, samples = np.array([[assay.time], [assay.sample]])
-        memory.examples.add(
-            Examples(times, samples, np.array([assay.value]), forecasts[None], inputs)
-        )
+        calibration, inputs, forecasts = memory.calibration, expected.inputs, expected.forecasts
+        times, samples, actual = map(np.array, ([assay.time], [assay.sample], [assay.value]))
+        memory.examples.add(Examples(times, samples, actual, forecasts[None], inputs))
         if self.learning and "online" in self.settings.forecasters:
             memory.knowledge.learn_online(inputs, assay.value, assay.known)
         if not math.isnan(forecasts[SERVED]):
-            error = (assay.value - forecasts[SERVED]) / error_scale(inputs.assays)
-            calibration.scored.add(known, error)
-        standing, found = calibration.verdicts.latest(np.array([issued]), _STANDING)
-        if found[0]:
-            forecast, low, high, scale = standing[0].tolist()
+            calibration.scored.add(known, (assay.value - forecasts[SERVED]) / expected.scale)
+        if (standing := calibration.verdicts.latest(expected.issued, _STANDING)) is not None:
+            forecast, low, high, scale = standing.tolist()
             calibration.standing.add(known, np.array([(assay.value - forecast) / scale]))
             calibration.covered.append(np.array([low <= assay.value <= high]))
 
@@ -165,5 +168,5 @@ def _is_wild(value: float, level: float, scale: float) -> bool:
     return far and max(value / level, level / value) > _WILD_RATIO
 
 
-def _plain(value: float) -> float | None:
-    return None if math.isnan(value) else round(float(value), 6)
+def _plain(values: Floats) -> list[float | None]:
+    return [None if value != value else value for value in values.round(6).tolist()]

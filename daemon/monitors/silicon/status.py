@@ -8,7 +8,7 @@ import numpy as np
 from furnacewatch.daemon.monitors.base import Gauge
 from furnacewatch.daemon.monitors.silicon.state import Memory, Model
 from furnacewatch.models.silicon.examples import CANDIDATES, LAST_ASSAY, SERVED
-from furnacewatch.models.silicon.skill import TOLERANCES, skill
+from furnacewatch.models.silicon.skill import TOLERANCES, direction_accuracy, skill
 
 Skill = dict[str, dict[str, float]]
 Band = tuple[float, float] | None
@@ -23,7 +23,8 @@ METRICS = {
     "silicon_band_high": "The upper limit of the silicon band.",
     "silicon_mse": "Mean squared error of the forecasts for the last 200 assays.",
     "silicon_hit_rate": "Share of the last 200 assays that were forecast within the tolerance.",
-    "silicon_trend_accuracy": "Share of the last 200 assays whose rise or fall was forecast.",
+    "silicon_trend_accuracy": "Share of the last 200 assays at which the forecast moved alike.",
+    "silicon_direction_accuracy": "Share of those over 0.03 from the last whose side was forecast.",
     "silicon_interval_coverage": "Share of the last 500 assays inside the standing interval.",
     "silicon_blend_weight": "Each candidate's share of the served forecast.",
     "assays_total": "Assays taken, by what became of them.",
@@ -36,12 +37,16 @@ def recent_skill(memory: Memory) -> Skill:
     examples = memory.examples.last(SKILL_ASSAYS)
     order = np.argsort(examples.times, kind="stable")
     order = order[~np.isnan(examples.forecasts[order, SERVED])]
-    columns = {"served": SERVED, "last_assay": LAST_ASSAY} if len(order) else {}
-    return {
-        name: skill(examples.actual[order], examples.forecasts[order, column])
-        | {"assays": len(order)}
-        for name, column in columns.items()
-    }
+    if not len(order):
+        return {}
+    actual, (served, last) = (
+        examples.actual[order],
+        examples.forecasts[order].T[[SERVED, LAST_ASSAY]],
+    )
+    skills = {"served": skill(actual, served), "last_assay": skill(actual, last)}
+    if (right := direction_accuracy(actual, served, last)) is not None:
+        skills["served"]["direction_accuracy"] = right
+    return {name: figures | {"assays": len(order)} for name, figures in skills.items()}
 
 
 def gauges(memory: Memory, model: Model | None, band: Band, skills: Skill) -> Iterator[Gauge]:
@@ -64,7 +69,7 @@ def gauges(memory: Memory, model: Model | None, band: Band, skills: Skill) -> It
             yield Gauge("silicon_blend_weight", weight, {"forecaster": name})
     for name, figures in skills.items():
         labels = {"forecaster": name}
-        for measure in ("mse", "trend_accuracy"):
+        for measure in ("mse", "trend_accuracy", "direction_accuracy"):
             if measure in figures:
                 yield Gauge(f"silicon_{measure}", figures[measure], labels)
         for measure, tolerance in TOLERANCES.items():

@@ -11,7 +11,6 @@ from furnacewatch.daemon.journal import Finding, Journal
 from furnacewatch.daemon.monitors.base import (
     MONITORING,
     STOPPED,
-    WARMING_UP,
     ColumnType,
     Gauge,
     Measures,
@@ -29,7 +28,7 @@ from furnacewatch.daemon.monitors.silicon.state import Memory, Model, Served, Se
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.silicon.assay_log import AGE
 from furnacewatch.models.silicon.examples import SERVED
-from furnacewatch.models.silicon.intervals import error_limits, error_scale
+from furnacewatch.models.silicon.intervals import error_scale, interval
 from furnacewatch.models.silicon.knowledge import REACH
 
 _CHUNK = 256  # rows; fewer than the process can be recalled for, whatever their spacing
@@ -61,7 +60,7 @@ class SiliconWatcher(Watcher[Settings, Memory, Training, Model]):
         self._follow_settings()
         rows = self._limits.follow(rows, self.memory.limits, self.journal)
         for start in range(0, len(rows), _CHUNK):
-            self._judge(rows.cut(start, start + _CHUNK))
+            self._judge(rows.cut(start, start + _CHUNK) if len(rows) > _CHUNK else rows)
 
     def label(self, label: Label, now: int) -> None:
         self._follow_settings()
@@ -150,17 +149,18 @@ class SiliconWatcher(Watcher[Settings, Memory, Training, Model]):
 
     def _judge(self, rows: Rows) -> None:
         memory = self.memory
-        running = (rows.states == MONITORING) | (rows.states == WARMING_UP)
-        if rows.fresh.any():
-            memory.stopped, memory.forecast = bool(rows.states[rows.fresh][-1] == STOPPED), None
-            memory.row_known = int(rows.times[rows.fresh][-1]) + self._setup.process_delay
+        running, fresh = rows.states <= MONITORING, rows.fresh.nonzero()[0]
+        if len(fresh):
+            memory.stopped, memory.forecast = bool(rows.states[fresh[-1]] == STOPPED), None
+            memory.row_known = int(rows.times[fresh[-1]]) + self._setup.process_delay
         if self.model is not None:
-            rows.scores[running] = self.model.novelty.score(rows.values[running])
-            rows.words[running & ~rows.fresh, 0] = "the row is late"
+            np.copyto(rows.scores, self.model.novelty.score(rows.values), where=running)
+            if len(fresh) < len(rows):
+                rows.words[running & ~rows.fresh, 0] = "the row is late"
             memory.run.follow(
                 rows, self.settings.incidents, self.journal, lambda row: self._explain(rows, row)
             )
-        usable = np.flatnonzero(running & rows.fresh)
+        usable = (running & rows.fresh).nonzero()[0]
         if not len(usable):
             return
         known = rows.times[usable] + self._setup.process_delay
@@ -177,21 +177,18 @@ class SiliconWatcher(Watcher[Settings, Memory, Training, Model]):
             rows.words[usable, 0] = model.note if model else "warming up"
             return
         inputs = memory.knowledge.inputs_now(known, moves)
-        current = inputs.assays[:, AGE] <= STALE_HOURS
-        if not current.all():
+        if not inputs.assays[:, AGE].max() <= STALE_HOURS:
+            current = inputs.assays[:, AGE] <= STALE_HOURS
             rows.words[usable[~current], 0] = "no assay for a week"
             usable, known, inputs = usable[current], known[current], inputs.take(current)
             if not len(usable):
                 return
         forecast, scale = model.forecaster.predict(inputs)[:, SERVED], error_scale(inputs.assays)
         errors = memory.calibration.standing.rows.last()
-        below, above = error_limits(errors, self.settings.confidence)
-        low, high = np.maximum(forecast + below * scale, 0.0), forecast + above * scale
-        verdicts = np.column_stack([forecast, low, high, scale])
-        rows.numbers[usable] = verdicts[:, :3]
-        memory.calibration.verdicts.add(known, verdicts)
-        if not rows.fresh[usable[-1] + 1 :].any():
-            memory.forecast = float(forecast[-1]), float(low[-1]), float(high[-1])
+        rows.numbers[usable] = ends = interval(forecast, scale, errors, self.settings.confidence)
+        memory.calibration.verdicts.add(known, np.concatenate([ends, scale[:, None]], axis=1))
+        if known[-1] == memory.row_known:
+            memory.forecast = tuple(ends[-1].tolist())
         self._alarms().forecasts(rows.times[usable], forecast)
 
     def _explain(self, rows: Rows, row: int) -> Finding:
