@@ -36,38 +36,55 @@ class Limits:
 
     def __init__(self, settings: MonitorSettings) -> None:
         self._clear = settings.incidents.clear
-        self._limited = [
-            (column, name, it)
+        self._limited = {
+            column: (name, it)
             for column, (name, it) in enumerate(settings.channels.items())
             if (it.low, it.high, it.rise, it.valid) != (None,) * 4
-        ]
+        }
+        channels = settings.channels.values()
+        anything = -math.inf, math.inf
+        self._valid = np.array([it.valid or anything for it in channels], float).reshape(-1, 2).T
+        bounds = np.array([(it.low, it.high) for it in channels], float).reshape(-1, 2).T
+        self._low, self._high = (
+            np.fmax(bounds[0], self._valid[0]),
+            np.fmin(bounds[1], self._valid[1]),
+        )
+        self._rising = np.array([it.rise is not None for it in channels], bool)
 
     def __bool__(self) -> bool:
         return bool(self._limited)
 
     def valid(self, values: Floats) -> Floats:
         """The values, with NaN for each one that its sensor cannot measure."""
-        values = values.copy() if self._limited else values
-        for column, _, channel in self._limited:
-            if channel.valid:
-                readings = values[:, column]
-                readings[(readings < channel.valid[0]) | (readings > channel.valid[1])] = np.nan
-        return values
+        if not self._limited:
+            return values
+        return np.where((values < self._valid[0]) | (values > self._valid[1]), np.nan, values)
 
     def follow(self, rows: Rows, state: LimitState, journal: Journal) -> Rows:
         """Report the broken limits, and return the rows with only their valid values."""
-        if state.calm:  # the config may no longer set the limit that was broken
-            keys = {state.key(queue, name) for _, name, _ in self._limited for queue in _QUEUES}
-            for key in [key for key in state.calm if key not in keys]:
-                state.end(key, int(rows.times[0]), journal)
-        for column, name, channel in self._limited:
-            watched = rows.fresh & (rows.states != STOPPED) & ~np.isnan(rows.values[:, column])
-            times, readings = rows.times[watched].tolist(), rows.values[watched, column].tolist()
-            for time, reading in zip(times, readings, strict=True):
-                finding = _check(state, name, channel, time, reading)
-                if finding or state.calm:
-                    self._report(state, name, time, finding, journal)
-        return replace(rows, values=self.valid(rows.values)) if self._limited else rows
+        troubled = self._troubled(state, int(rows.times[0]), journal) if state.calm else []
+        if not self._limited:
+            return rows
+        doubtful = self._rising | ((rows.values < self._low) | (rows.values > self._high)).any(0)
+        doubtful[troubled] = True
+        watched = rows.fresh & (rows.states != STOPPED)
+        times = rows.times[watched].tolist()
+        for column in doubtful.nonzero()[0].tolist():
+            name, channel = self._limited[column]
+            for time, reading in zip(times, rows.values[watched, column].tolist(), strict=True):
+                if reading == reading:
+                    finding = _check(state, name, channel, time, reading)
+                    if finding or state.calm:
+                        self._report(state, name, time, finding, journal)
+        return replace(rows, values=self.valid(rows.values))
+
+    def _troubled(self, state: LimitState, now: int, journal: Journal) -> list[int]:
+        """The columns with an open incident. One whose limit has left the config is ended."""
+        limited = self._limited.items()
+        columns = {state.key(queue, name): at for at, (name, _) in limited for queue in _QUEUES}
+        for key in [key for key in state.calm if key not in columns]:
+            state.end(key, now, journal)
+        return [columns[key] for key in state.calm]
 
     def _report(
         self, state: LimitState, name: str, time: int, finding: Finding | None, journal: Journal
@@ -90,7 +107,8 @@ def _check(
         summary = f"{name} reads {reading:.4g}, which its sensor cannot measure."
         return Finding("out_of_range", 1.0, [name], "instrument", "low", {"summary": summary})
     before, earlier = state.latest.get(name, (time, reading))
-    state.latest[name] = time, reading
+    if channel.rise is not None:
+        state.latest[name] = time, reading
     rise = (reading - earlier) * MINUTE_MS / (time - before) if time > before else -math.inf
     for kind, value, limit, sign, words in (
         ("high_limit", reading, channel.high, 1, "is {:.4g}, above"),

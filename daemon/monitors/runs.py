@@ -29,9 +29,9 @@ class OutlierRun:
         self, rows: Rows, limits: Incidents, journal: Journal, explain: Callable[[int], Finding]
     ) -> None:
         """`explain(i)` describes row i as it was judged. It is called for each new peak."""
-        if self.peak is None and not (rows.scores > 1).any():
+        if self.peak is None and not np.count_nonzero(rows.scores > 1):
             return
-        for row in np.flatnonzero(rows.fresh & ~np.isnan(rows.scores)).tolist():
+        for row in (rows.fresh & ~np.isnan(rows.scores)).nonzero()[0].tolist():
             score = float(rows.scores[row])
             if score > 1:
                 self._extend(row, score, int(rows.times[row]), explain)
