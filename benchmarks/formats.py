@@ -1,44 +1,106 @@
-"""The daemon on each wire format, beside a loop that only consumes and decodes the same topic.
+"""The daemon on each wire format, from Apache Kafka to verdicts, beside a loop written for it.
 
-    python -m benchmarks.formats [PRESET...] [--assets 4] [--hours 48] [--kafka HOST:PORT]
-
-Each asset is a simulated wall of 32 sensors. The daemon is timed once its models exist, on a
-backlog, with verdicts going out. Without `--kafka` an Apache Kafka broker is started.
+Each asset is a simulated wall of 32 sensors. The contenders take turns on the same backlog, once
+their models exist. `timings(3, ["umh"])` times any other preset.
 """
 
-import argparse
 import gc
-import json
+import os
 import re
 import signal
-import statistics
+import subprocess
+import sys
 import tempfile
 import time
-from collections import Counter, deque
+from collections import deque
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from io import BytesIO
 from pathlib import Path
 
-import fastavro
 import msgspec
-import psutil
 from confluent_kafka import Consumer, Message, TopicPartition
-from line_protocol_parser import parse_line
 
-from furnacewatch.connectors.formats.encodings.avro import load_schema
-from furnacewatch.connectors.formats.encodings.sparkplug import parse_payload
-from furnacewatch.connectors.formats.settings import Format
+from benchmarks.format_peers import LATENESS, PARTITIONS
+from benchmarks.timing import Timing, in_turns
 from furnacewatch.connectors.kafka.properties import for_consumer
 from furnacewatch.connectors.simulator.wall import Wall
 from tests.daemon_process import Daemon
 from tests.formats.registry import Registry
-from tests.formats.shapes import SHAPES, encode, patient, produce
+from tests.formats.shapes import SHAPES, patient, produce
 from tests.servers.kafka import Broker, Kafka
+from tests.servers.process import wait_until
 
-_PARTITIONS = 4
+SUITE = (
+    *("tags", "telegraf", "kepware", "opcua", "pi", "iba", "sparkplug"),
+    *("telegraf-rows", "connect", "avro", "influx"),
+)
 _CHANNELS = Wall().channels
-_UNTIMED_HOURS = 26  # the warm-up and the first drift window
-_LATENESS = 10  # minutes: longer than the daemon is kept waiting for its backlog
+_ASSETS, _MANY_ASSETS = 4, 313
+_WARMUP, _UNTIMED_HOURS = 150, 3
+# The hours of a round. Writing the records takes most of the suite's time.
+_USUAL_HOURS = 48
+_HOURS = {"iba": 4, "telegraf-influx": 8, "telegraf": 24, "telegraf-rows": 144, "influx": 96}
+_LIBRARIES = {"avro": "fastavro", "iba": "fastavro", "sparkplug": "protobuf"}
+_LIBRARIES |= {"iba-grouped": "fastavro"}
+_LIBRARIES |= dict.fromkeys(["influx", "telegraf-influx"], "line-protocol-parser")
+
+
+class Plant:
+    """Sends walls to a new topic, in one shape."""
+
+    def __init__(self, preset, assets, kafka, registry):
+        self.preset, self.kafka, self.registry = preset, kafka, registry
+        self.topic = kafka.create_topic(PARTITIONS)
+        self.assets, self.records = assets, 0
+        self.rows_due = -assets * (LATENESS + 3)  # some may still wait for their frames
+        self._walls = {f"BF{seed}": Wall(seed) for seed in range(assets)}
+        self._partitions = {}
+
+    def send(self, hours):
+        """Returns the monitor's settings for the shape."""
+        chunks = {asset: wall.take(60 * hours) for asset, wall in self._walls.items()}
+        values = {asset: chunk.values.round(1).tolist() for asset, chunk in chunks.items()}
+        rows = [
+            (stamp, asset, dict(zip(_CHANNELS, values[asset][row], strict=True)))
+            for row, stamp in enumerate(chunks["BF0"].times.tolist())
+            for asset in chunks
+        ]
+        settings, records = SHAPES[self.preset](rows, self.registry.url)
+        produce(self.kafka, self.topic, map(self._placed, records))
+        self.rows_due += len(rows)
+        return settings
+
+    def _placed(self, record):
+        """Keys take the partitions in turn, so that none stays empty."""
+        turn = self._partitions.setdefault(record.record_key, len(self._partitions))
+        record.partition = turn % PARTITIONS
+        self.records += 1
+        return record
+
+
+class Contender:
+    """A process that runs only in its turn, until it has answered all that the plant has sent."""
+
+    def __init__(self, plant, process, output, watcher):
+        self._plant, self._process, self._watcher = plant, process, watcher
+        self._ends = [TopicPartition(output, at) for at in range(PARTITIONS)]
+
+    def __call__(self):
+        clock = ~self._process.pid << 3 | 2  # Linux's id for the CPU clock of a process
+        began = time.clock_gettime(clock)
+        self._process.send_signal(signal.SIGCONT)
+        wait_until(self._has_answered, "verdicts", 600, pause=0.01)
+        self._process.send_signal(signal.SIGSTOP)
+        return time.clock_gettime(clock) - began
+
+    def megabytes(self):
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+    def _has_answered(self):
+        assert self._process.poll() is None, "the process has exited"
+        ends = (self._watcher.get_watermark_offsets(end, 30)[1] for end in self._ends)
+        return sum(ends) >= self._plant.rows_due
 
 
 class Reading(msgspec.Struct, gc=False):
@@ -47,121 +109,87 @@ class Reading(msgspec.Struct, gc=False):
     value: float | None
 
 
-def bare_decoder(format, registry):
-    """The encoding's library and nothing else."""
-    if format.encoding == "avro":
-        single = format.registry is None
-        written = None if single else json.loads(registry.schemas[-1]["schema"])
-        schema = load_schema("iba") if single else fastavro.parse_schema(written)
-        start = 10 if single else 5
-        return lambda payload: fastavro.schemaless_reader(BytesIO(payload[start:]), schema)
-    if format.preset == "tags":
-        return msgspec.json.Decoder(Reading).decode
-    others = {"influx": parse_line, "sparkplug": parse_payload}
-    return others.get(format.encoding, msgspec.json.Decoder().decode)
+class BareLoop:
+    """Consumes single tags and decodes them into structs, and does nothing else."""
+
+    def __init__(self, plant):
+        self._plant, self._read = plant, 0
+        self._starts = [TopicPartition(plant.topic, at, 0) for at in range(PARTITIONS)]
+
+    def __call__(self):
+        decode = msgspec.json.Decoder(Reading).decode
+        properties = for_consumer(self._plant.kafka.properties()) | {"enable.partition.eof": False}
+        with closing(Consumer(properties)) as consumer:
+            consumer.assign(self._starts)
+            gc.disable()
+            began = time.process_time()
+            while self._read < self._plant.records:
+                messages = consumer.consume(1000, 0.01)
+                deque(map(decode, map(Message.value, messages)), maxlen=0)
+                self._read += len(messages)
+            seconds = time.process_time() - began
+            gc.enable()
+            self._starts = consumer.position(self._starts)
+        return seconds
 
 
-def bare_seconds(kafka, topic, offsets, records, decode):
-    properties = for_consumer(kafka.properties()) | {"enable.partition.eof": False}
-    with closing(Consumer(properties)) as consumer:
-        consumer.assign([TopicPartition(topic, at, offsets[at]) for at in range(_PARTITIONS)])
-        began = time.process_time()
-        while records > 0:
-            messages = consumer.consume(1000, 0.01)
-            deque(map(decode, map(Message.value, messages)), maxlen=0)
-            records -= len(messages)
-        return time.process_time() - began
+def _start_daemon(stack, plant, settings, output):
+    monitor = patient(settings, f"{LATENESS}m") | {"topic": plant.topic, "output": output}
+    monitor |= {"kind": "profile", "channels": _CHANNELS, "warmup": _WARMUP}
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    daemon = Daemon(folder, plant.kafka.properties(), {"wall": monitor})
+    del daemon.config["commit_interval"], daemon.config["snapshot_interval"]
+    return stack.enter_context(daemon)
 
 
-def cpu_seconds(process):
-    return sum(sum(it.cpu_times()[:4]) for it in (process, *process.children(recursive=True)))
+def _start_peer(stack, plant, output):
+    command = [sys.executable, "-m", "benchmarks.format_peers", plant.preset, plant.kafka.bootstrap]
+    # This machine's override would hold the peer's BLAS to an older processor's kernels.
+    env = {name: value for name, value in os.environ.items() if "OPENBLAS" not in name}
+    env |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
+    arguments = [plant.topic, output, plant.registry.url, *_CHANNELS]
+    process = stack.enter_context(subprocess.Popen([*command, *arguments], env=env))
+    stack.callback(process.kill)
+    return process
 
 
-def peak_megabytes(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
-
-
-class Plant:
-    """Sends walls to a new topic, in one shape."""
-
-    def __init__(self, name, assets, kafka, registry):
-        self.name, self.kafka, self.registry = name, kafka, registry
-        self.walls = {f"BF{seed}": Wall(seed) for seed in range(assets)}
-        self.topic = kafka.create_topic(_PARTITIONS)
-        self.ends = Counter()
-
-    def send(self, hours):
-        """Returns the monitor's settings for the shape."""
-        at_once = max(1, 64 // len(self.walls))
-        for hour in range(0, hours, at_once):
-            minutes = 60 * min(at_once, hours - hour)
-            chunks = {asset: wall.take(minutes) for asset, wall in self.walls.items()}
-            rows = [
-                (
-                    int(chunk.times[row]),
-                    asset,
-                    dict(zip(_CHANNELS, chunk.values[row].tolist(), strict=True)),
-                )
-                for row in range(minutes)
-                for asset, chunk in chunks.items()
-            ]
-            settings, records = encode(self.name, rows, self.registry.url, _PARTITIONS)
-            produce(self.kafka, self.topic, records)
-            self.ends.update(record.partition for record in records)
-        return settings
-
-
-def measure(plant, hours):
-    """Readings per CPU-second of the daemon and of the bare loop, and the daemon's memory."""
-    kafka, assets = plant.kafka, len(plant.walls)
-    monitor = patient(plant.send(_UNTIMED_HOURS), f"{_LATENESS}m")
-    monitor |= {"kind": "profile", "channels": _CHANNELS}
-    monitor |= {"topic": plant.topic, "output": kafka.create_topic()}
-    offsets, readings = plant.ends.copy(), assets * hours * 60 * len(_CHANNELS)
-    intervals = {"commit_interval": "1s", "snapshot_interval": "45s"}  # the defaults
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Daemon(folder, kafka.properties(), {"wall": monitor}, **intervals) as daemon,
-    ):
-        untimed_rows = assets * (_UNTIMED_HOURS * 60 - _LATENESS - 3)
-        daemon.wait_for_rows("wall", untimed_rows, timeout=900)
-        time.sleep(3)
-        process = psutil.Process(daemon.process.pid)
-        process.send_signal(signal.SIGSTOP)
-        plant.send(hours)
-        began = cpu_seconds(process)
-        process.send_signal(signal.SIGCONT)
-        daemon.wait_for_rows("wall", untimed_rows + assets * hours * 60, timeout=900)
-        rate, memory = readings / (cpu_seconds(process) - began), peak_megabytes(process)
-    decode = bare_decoder(Format(**monitor["format"]), plant.registry)
-    backlog = (kafka, plant.topic, offsets, (plant.ends - offsets).total(), decode)
-    bare = readings / statistics.median(bare_seconds(*backlog) for _ in range(3))
-    kafka.delete_topic(plant.topic)
-    kafka.delete_topic(monitor["output"])
-    return rate, bare, memory
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("presets", nargs="*", default=list(SHAPES))
-    parser.add_argument("--assets", type=int, default=4)
-    parser.add_argument("--hours", type=int, default=48)
-    parser.add_argument("--kafka", metavar="HOST:PORT")
-    options = parser.parse_args()
-    gc.set_threshold(50_000, 20, 100)  # as in the daemon
-    print(f"{options.assets * len(_CHANNELS):,} tags; readings per CPU-second")
-    print("| Preset | Daemon | Bare loop | Share | Peak MB |\n|---|---|---|---|---|")
+def _measure(plant, hours, rounds):
+    """Each contender's seconds, and the daemon's peak memory."""
+    kafka = plant.kafka
     with ExitStack() as stack:
-        kafka = Kafka(options.kafka) if options.kafka else stack.enter_context(Broker())
+        outputs = [kafka.create_topic(PARTITIONS) for _ in range(2)]
+        for topic in (plant.topic, *outputs):
+            stack.callback(kafka.delete_topic, topic)
+        daemon = _start_daemon(stack, plant, plant.send(_UNTIMED_HOURS), outputs[0])
+        watcher = stack.enter_context(closing(Consumer(kafka.properties())))
+        ours = Contender(plant, daemon.process, outputs[0], watcher)
+        peer = Contender(plant, _start_peer(stack, plant, outputs[1]), outputs[1], watcher)
+        contenders = {"ours": ours, "peer": peer}
+        contenders |= {"bare": BareLoop(plant)} if plant.preset == "tags" else {}
+        in_turns(contenders, 1)
+        seconds = in_turns({"sending": lambda: plant.send(hours), **contenders}, rounds)
+        daemon.process.send_signal(signal.SIGCONT)
+        assert not daemon.metric("rejected_records_total"), "the daemon rejected records"
+        return seconds, ours.megabytes()
+
+
+def _timings(plant, hours, rounds):
+    seconds, megabytes = _measure(plant, hours, rounds)
+    tags = plant.assets * len(_CHANNELS)
+    job, library = f"`{plant.preset}` format, {tags:,} tags", _LIBRARIES.get(plant.preset, "orjson")
+    for name, peer in (("peer", f"{library}, betula"), ("bare", "consume and decode only")):
+        if name in seconds:
+            size = tags * hours * 60, "readings", megabytes
+            yield Timing("Kafka", job, seconds["ours"], peer, seconds[name], *size)
+
+
+def timings(rounds: int, presets=SUITE) -> Iterator[Timing]:
+    with ExitStack() as stack:
+        shared = os.environ.get("FURNACEWATCH_TEST_KAFKA")
+        kafka = Kafka(shared) if shared else stack.enter_context(Broker())
         registry = stack.enter_context(Registry())
-        for name in options.presets:
-            ours, bare, memory = measure(
-                Plant(name, options.assets, kafka, registry), options.hours
-            )
-            figures = f"{round(ours, -3):,.0f} | {round(bare, -3):,.0f} | {ours / bare:.0%}"
-            print(f"| `{name}` | {figures} | {memory:.0f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        for preset in presets:
+            hours = _HOURS.get(preset, _USUAL_HOURS)
+            yield from _timings(Plant(preset, _ASSETS, kafka, registry), hours, rounds)
+            if preset == "tags":
+                yield from _timings(Plant(preset, _MANY_ASSETS, kafka, registry), 1, rounds)

@@ -8,15 +8,18 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.formats.base import BadRecordError, Refusals
+from furnacewatch.connectors.formats.columns import Column, Shape
 from furnacewatch.connectors.formats.limits import MAX_RECORD_BYTES
-from furnacewatch.connectors.formats.paths import Flat, Scope
+from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.settings import Format
 
 Parser = Callable[[bytes, Any], Any]  # from a payload and its Kafka message to a document
 NOT_STRICT_JSON = (msgspec.DecodeError, ValueError, RecursionError)
+_PIECE_BYTES = 1 << 18
 _decode_json = msgspec.json.Decoder().decode
 
 
@@ -25,6 +28,20 @@ def parse_json(payload: bytes, _message: Any = None) -> Any:
         return _decode_json(payload)
     except NOT_STRICT_JSON:
         return _parse_loose_json(payload)
+
+
+def _parse_readings(payload: bytes, _message: Any) -> Any:
+    """Structs pass over the fields that they do not read, such as a unit in Latin-1. So does this.
+
+    Such text is kept with lone surrogates in it, and refused if it is a tag or an asset.
+    """
+    try:
+        return parse_json(payload)
+    except BadRecordError as fault:
+        if fault.reason == "not UTF-8":
+            with suppress(*NOT_STRICT_JSON):
+                return json.loads(payload.decode("utf-8-sig", "surrogateescape"))
+        raise
 
 
 def _parse_loose_json(payload: bytes) -> Any:
@@ -59,10 +76,20 @@ def checked(payload: bytes | None) -> bytes:
 
 def all_fit(payloads: list[Any]) -> bool:
     """Whether no payload is a tombstone or oversized."""
-    try:
-        return max(map(len, payloads), default=0) <= MAX_RECORD_BYTES
+    try:  # a sum is the quicker of the two
+        return (
+            sum(map(len, payloads)) <= MAX_RECORD_BYTES
+            or max(map(len, payloads)) <= MAX_RECORD_BYTES
+        )
     except TypeError:
         return False
+
+
+def pieces(poll: Records) -> list[range]:
+    """Stretches of a poll whose documents stay in the processor's cache. There is at least one."""
+    sample = poll.payloads[:: len(poll) // 8 + 1]
+    size = 1 + _PIECE_BYTES * len(sample) // (1 + sum(len(it or b"") for it in sample))
+    return [range(at, min(at + size, len(poll))) for at in range(0, len(poll) or 1, size)]
 
 
 def is_key(path: str) -> bool:
@@ -73,49 +100,38 @@ def is_key(path: str) -> bool:
 class Documents:
     def __init__(self, format: Format) -> None:
         self._parse = _parser(format)
-        self._parse_strictly = _decode_json if format.encoding == "json" else None
+        self._decode: Any = _decode_json if format.encoding == "json" else None
+        self._shape: Shape | None = None  # of what `_decode` gives
 
     def read(self, poll: Records, refusals: Refusals, only: Iterable[int] | None = None) -> Scope:
-        """The documents of the records that can be parsed."""
-        parse, messages = self._parse, poll.messages
-        payloads: list[Any] = poll.payloads
-        if self._parse_strictly and only is None and all_fit(payloads):
+        only = range(len(poll)) if only is None else only
+        if self._decode and isinstance(only, range):
+            payloads = poll.payloads[only.start : only.stop]
             with suppress(*NOT_STRICT_JSON):
-                documents = list(map(self._parse_strictly, payloads))
-                return Scope(poll, documents, np.arange(len(payloads)))
-        documents, places = [], []
-        for place in range(len(poll)) if only is None else only:
-            try:
-                message = messages[place] if messages else None
-                documents.append(parse(checked(payloads[place]), message))
-                places.append(place)
-            except BadRecordError as fault:
-                refusals.add(place, fault.reason, fault.detail)
-        return Scope(poll, documents, np.array(places, np.intp))
+                if all_fit(payloads):
+                    documents = Column(list(map(self._decode, payloads)), self._shape)
+                    return Scope(poll, documents, np.arange(only.start, only.stop))
+        return self._read_singly(poll, refusals, only)
+
+    def _read_singly(self, poll: Records, refusals: Refusals, only: Iterable[int]) -> Scope:
+        documents, places = parse_each(self._parse, poll, refusals, only)
+        return Scope(poll, Column(documents), places)
 
 
-class FlatDocuments(Documents):
-    """JSON of which only some top-level keys are read. Structs are far cheaper than dicts."""
-
-    def __init__(self, keys: list[str]) -> None:
-        self._keys = list(dict.fromkeys(keys))
-        names = {f"f{place}": key for place, key in enumerate(self._keys)}
-        fields = [(name, Any, None) for name in names]
-        self._struct = msgspec.defstruct("Flat", fields, bases=(Flat,), rename=names, gc=False)
-        self._decode = msgspec.json.Decoder(self._struct).decode
-        self._parse, self._parse_strictly = self._parse_any, self._decode
-
-    def _parse_any(self, payload: bytes, _message: Any) -> Any:
+def parse_each(
+    parse: Parser, poll: Records, refusals: Refusals, only: Iterable[int]
+) -> tuple[list[Any], NDArray[np.intp]]:
+    """The documents of the records that can be parsed, and their places in the poll."""
+    payloads, messages = poll.payloads, poll.messages
+    documents, places = [], []
+    for place in only:
         try:
-            return self._decode(payload)
-        except NOT_STRICT_JSON:
-            document = parse_json(payload)
-        if isinstance(document, list):
-            return list(map(self._flatten, document))
-        return self._flatten(document)
-
-    def _flatten(self, item: object) -> Any:
-        return self._struct(*map(item.get, self._keys) if isinstance(item, dict) else ())
+            message = messages[place] if messages else None
+            documents.append(parse(checked(payloads[place]), message))
+            places.append(place)
+        except BadRecordError as fault:
+            refusals.add(place, fault.reason, fault.detail)
+    return documents, np.array(places, np.intp)
 
 
 def _parser(format: Format) -> Parser:
@@ -133,4 +149,4 @@ def _parser(format: Format) -> Parser:
             from furnacewatch.connectors.formats.encodings.influx import parse_lines
 
             return parse_lines
-    return parse_json
+    return _parse_readings if format.assembles else parse_json

@@ -1,26 +1,36 @@
 """Finds the rows or readings in decoded records, and their fields, a column at a time."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import reduce
 from itertools import chain, repeat
-from operator import attrgetter
+from operator import setitem
+from types import NoneType
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.durations import EPOCH
+from furnacewatch.connectors.formats.columns import Column, owners
 from furnacewatch.connectors.formats.values import text
 
 _HOLE = re.compile(r"\{([^{}]+)\}")
 
 
-class Flat(msgspec.Struct, gc=False):
-    """Stands in for a dict. Once arrays are opened, all items of a scope are structs, or none."""
+def steps_of(each: str | None) -> list[str]:
+    return each.split(".") if each and each != "." else []
+
+
+def keys_of(path: str) -> list[str]:
+    """Every key that looking up a path may ask an object for."""
+    if holes := _HOLE.findall(path):
+        return [key for hole in holes for key in keys_of(hole)]
+    return [] if path == "." or _is_of_message(path) else [path, *path.split(".")]
 
 
 @dataclass(slots=True)
@@ -28,11 +38,14 @@ class Scope:
     """The items at one depth of a poll's records. Each knows the item that encloses it."""
 
     poll: Records
-    items: list[Any]
+    items: Column
     records: NDArray[np.intp]  # each item's place in the poll
     outer: "Scope | None" = None
-    owners: NDArray[np.intp] | None = None  # each item's place in `outer`
-    names: list[str] | None = None  # the keys, where the items came from `*`
+    owners: NDArray[np.intp] | None = None  # each item's place in `outer`, if not its own
+    names: Column | None = None  # the keys, where the items came from `*`
+
+    def __len__(self) -> int:
+        return len(self.records)
 
     def descend(self, path: str | None) -> "Scope":
         """Follow a path, opening every array on the way.
@@ -40,140 +53,122 @@ class Scope:
         `*` takes each entry of an object, `step?` may be absent, and `a+b` pairs two arrays.
         """
         scope = self._open_arrays()
-        for step in path.split(".") if path and path != "." else ():
+        for step in steps_of(path):
             if step == "*":
-                scope = scope._entries()
+                scope = scope._inner(*scope.items.entries())
             elif "+" in step:
                 scope = scope._pairs(step.split("+"))
             else:
                 scope = scope._enter(step)._open_arrays()
         return scope
 
+    def places_outside(self) -> NDArray[np.intp]:
+        return np.arange(len(self)) if self.owners is None else self.owners
+
     def take(self, rows: NDArray[np.intp]) -> "Scope":
-        places = rows.tolist()
-        items = list(map(self.items.__getitem__, places))
-        names = None if self.names is None else list(map(self.names.__getitem__, places))
-        owners = None if self.owners is None else self.owners[rows]
-        return Scope(self.poll, items, self.records[rows], self.outer, owners, names)
+        names = None if self.names is None else self.names.at(rows)
+        owners = self.places_outside()[rows]
+        return Scope(self.poll, self.items.at(rows), self.records[rows], self.outer, owners, names)
 
-    def column(self, paths: Iterable[str], *, inherit: bool = True) -> list[Any]:
+    def column(self, paths: Iterable[str], *, inherit: bool = True) -> Column:
         """Each item's value at the first path that has one, else that of an enclosing item."""
-        found: list[Any] | None = None
+        found = Column.blank(len(self))
         for path in paths:
-            if found is None:
-                found = self._lookup(path, inherit)
-            elif not all(found) and None in found:
-                found = _filled(found, self._lookup(path, inherit))
-            else:
+            found = found.filled(self._lookup(path, inherit))
+            if not found.has_gaps:
                 break
-        return [None] * len(self.items) if found is None else found
+        return found
 
-    def _lookup(self, path: str, inherit: bool) -> list[Any]:
+    def table(self, paths: Sequence[str]) -> list[Any]:
+        """The items' own values at many paths, item after item."""
+        if self.items.kinds == {dict} and not re.search(r"[.${]", "".join(paths)):
+            return list(chain.from_iterable([map(it.get, paths) for it in self.items.cells]))
+        columns = [self.column([path], inherit=False).cells for path in paths]
+        return list(chain.from_iterable(zip(*columns, strict=True)))
+
+    def _lookup(self, path: str, inherit: bool) -> Column:
         if path == ".":
             return self.items
         if "{" in path and _HOLE.search(path):
             return self._template(path)
         if path == "$name" and self.names is not None:
             return self.names
-        if path in ("$key", "$time") or path.startswith("$header."):
-            return _from_messages(path, self.poll.messages, self.records.tolist())
-        cells = _field(self.items, path)
-        if "." in path and None in cells:
-            cells = _filled(cells, _nested(self.items, path.split(".")))
-        flat = bool(self.items) and isinstance(self.items[0], Flat)  # nothing encloses these
-        if inherit and not flat and self.outer and self.owners is not None and None in cells:
-            outer = self.outer._lookup(path, inherit)
-            if outer.count(None) < len(outer):
-                cells = _filled(cells, list(map(outer.__getitem__, self.owners.tolist())))
-        return cells
+        if _is_of_message(path):
+            return self._of_messages(path)
+        found = self.items.field(path)
+        if "." in path and found.has_gaps:
+            found = found.filled(reduce(Column.field, path.split("."), self.items))
+        if inherit and self.outer is not None and found.has_gaps:
+            around = self.outer._lookup(path, inherit)
+            found = found.filled(around if self.owners is None else around.at(self.owners))
+        return found
 
-    def _template(self, template: str) -> list[Any]:
+    def _of_messages(self, path: str) -> Column:
+        first, last = self.records[[0, -1]].tolist() if len(self) else (0, -1)
+        cells = _from_messages(path, self.poll.messages[first : last + 1])
+        return Column(cells).at(self.records - first)
+
+    def _template(self, template: str) -> Column:
+        """Tags come again and again, so each distinct one is put together only once."""
         pieces = _HOLE.split(template)
-        columns = [
-            list(map(text, self._lookup(piece, True))) if place % 2 else [piece] * len(self.items)
-            for place, piece in enumerate(pieces)
-        ]
-        return [None if None in row else "".join(row) for row in zip(*columns, strict=True)]
+        columns = [self._lookup(path, inherit=True) for path in pieces[1::2]]
+        parts = [it.cells if it.kinds <= {str, int} else map(text, it.cells) for it in columns]
+        numbers: dict[tuple[Any, ...], int] = {}
+        places = [numbers.setdefault(row, len(numbers)) for row in zip(*parts, strict=True)]
+        texts = []
+        for row in numbers:
+            pieces[1::2] = map(text, row)
+            texts.append(None if None in pieces else "".join(pieces))
+        return Column(texts).at(np.array(places, np.intp))
 
     def _enter(self, step: str) -> "Scope":
         key = step.removesuffix("?")
-        if key == step:
-            inner = _field(self.items, key)
-        else:
-            inner = [item.get(key, item) if type(item) is dict else item for item in self.items]
-        return Scope(self.poll, inner, self.records, self, np.arange(len(inner)))
-
-    def _entries(self) -> "Scope":
-        maps = [item if type(item) is dict else {} for item in self.items]
-        scope = self._spread(list(map(dict.values, maps)))
-        scope.names = list(chain.from_iterable(maps))
-        return scope
+        inner = self.items.field(key) if key == step else self.items.field_or_self(key)
+        return Scope(self.poll, inner, self.records, self)
 
     def _pairs(self, keys: list[str]) -> "Scope":
-        groups: list[list[dict[str, Any]]] = []
-        for arrays in zip(*(_field(self.items, key) for key in keys), strict=True):
-            even = all(type(array) is list and len(array) == len(arrays[0]) for array in arrays)
-            rows = zip(*arrays, strict=True) if even else ()
-            groups.append([dict(zip(keys, row, strict=True)) for row in rows])
-        return self._spread(groups)
+        groups = [
+            arrays
+            if all(type(array) is list and len(array) == len(arrays[0]) for array in arrays)
+            else [()] * len(keys)
+            for arrays in zip(*(self.items.field(key).cells for key in keys), strict=True)
+        ]
+        rows = owners([arrays[0] for arrays in groups])
+        pairs: list[Any] = [{} for _ in range(len(rows))]
+        for key, arrays in zip(keys, zip(*groups, strict=True), strict=False):
+            deque(map(setitem, pairs, repeat(key), chain.from_iterable(arrays)), maxlen=0)
+        return self._inner(Column(pairs), rows)
 
     def _open_arrays(self) -> "Scope":
-        kinds = set(map(type, self.items))
-        if list not in kinds and type(None) not in kinds:
+        if self.items.kinds.isdisjoint((list, NoneType)):
             return self
-        return self._spread(
-            [item if type(item) is list else () if item is None else (item,) for item in self.items]
-        )
+        return self._inner(*self.items.items())
 
-    def _spread(self, groups: Sequence[Any]) -> "Scope":
-        sizes = np.fromiter(map(len, groups), np.intp, len(groups))
-        owners = np.arange(len(groups)).repeat(sizes)
-        items = list(chain.from_iterable(groups))
-        return Scope(self.poll, items, self.records[owners], self, owners)
+    def _inner(self, items: Column, rows: NDArray[np.intp], names: Column | None = None) -> "Scope":
+        return Scope(self.poll, items, self.records[rows], self, rows, names)
 
 
-def _field(items: list[Any], key: str) -> list[Any]:
-    if items and isinstance(items[0], Flat):
-        name = items[0].__struct_fields__[items[0].__struct_encode_fields__.index(key)]
-        return list(map(attrgetter(name), items))
-    try:
-        return list(map(dict.get, items, repeat(key)))
-    except TypeError:
-        if dict not in set(map(type, items)):
-            return [None] * len(items)
-        return [item.get(key) if isinstance(item, dict) else None for item in items]
+def _is_of_message(path: str) -> bool:
+    return path in ("$key", "$time") or path.startswith("$header.")
 
 
-def _nested(items: list[Any], steps: list[str]) -> list[Any]:
-    for step in steps:
-        items = _field(items, step)
-        if not any(items) and items.count(None) == len(items):
-            break
-    return items
-
-
-def _filled(cells: list[Any], others: list[Any]) -> list[Any]:
-    if not cells or (cells[0] is None and cells.count(None) == len(cells)):
-        return others
-    return [other if cell is None else cell for cell, other in zip(cells, others, strict=True)]
-
-
-def _from_messages(path: str, messages: Sequence[Any], records: list[int]) -> list[Any]:
+def _from_messages(path: str, messages: Sequence[Any]) -> list[Any]:
     if path == "$time":
-        return [_broker_time(messages[record]) for record in records]
+        return list(map(_broker_time, messages))
     if path == "$key":
-        raw = [messages[record].key() for record in records]
+        raw = [message.key() for message in messages]
     else:
-        raw = [header(messages[record], path.removeprefix("$header.")) for record in records]
-    return [None if cell is None else cell.decode(errors="replace") for cell in raw]
+        raw = list(map(header, messages, repeat(path.removeprefix("$header."))))
+    return [None if cell is None else cell.decode("utf-8", "replace") for cell in raw]
 
 
 def header(message: Any, name: str) -> bytes | None:
     """The last header of that name."""
     try:
-        return dict(message.headers() or ()).get(name)
+        headers = message.headers()
     except (UnicodeDecodeError, SystemError):  # the client's answer to a name that is not UTF-8
         return None
+    return dict(headers).get(name) if headers else None
 
 
 def _broker_time(message: Any) -> datetime | None:

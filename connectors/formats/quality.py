@@ -1,16 +1,19 @@
 """What the quality codes of each dialect mean."""
 
 import re
+from types import NoneType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from furnacewatch.connectors.formats.columns import Column, Node, member
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.settings import Dialect, Format
 from furnacewatch.connectors.formats.values import Memo
 
 GOOD, UNCERTAIN, BAD = range(3)
+STATUS_KEYS = ("Code", "Symbol")
 _CODE_IN_TEXT = re.compile(r"\((0x[0-9a-f]{1,8})\)$|^(0x[0-9a-f]{1,8}|-?[1-9]\d{0,9}|0)$", re.I)
 _WORDS = {"good": GOOD, "ok": GOOD, "true": GOOD, "uncertain": UNCERTAIN}
 
@@ -19,8 +22,8 @@ def grade(code: object, dialect: Dialect) -> int:
     """GOOD, UNCERTAIN or BAD. No code is good, and one that cannot be read is bad."""
     if code is None:
         return GOOD
-    if isinstance(code, dict):  # OPC UA leaves out both fields of a good status
-        return grade(_plain(code.get("Code", code.get("Symbol"))), dialect)
+    if isinstance(code, dict | Node):
+        return grade(_unwrapped(code), dialect)
     if isinstance(code, bool):
         return GOOD if code else BAD
     if isinstance(code, str):
@@ -33,8 +36,10 @@ def grade(code: object, dialect: Dialect) -> int:
     return BAD
 
 
-def _plain(code: object) -> object:
-    return False if isinstance(code, dict) else code
+def _unwrapped(status: object) -> object:
+    """OPC UA leaves out both fields of a good status."""
+    code = next((it for key in STATUS_KEYS if (it := member(status, key)) is not None), None)
+    return False if isinstance(code, dict | Node) else code
 
 
 def _grade_number(code: int, dialect: Dialect) -> int:
@@ -57,28 +62,28 @@ class Quality:
     def __init__(self, format: Format) -> None:
         self._format = format
         self._worst = UNCERTAIN if format.uncertain == "use" else GOOD
-        self._known: Memo[Any, bool] = Memo(self._is_bad)
+        self._known: Memo[Any, bool] = Memo(self.is_bad)
 
     def bad(self, scope: Scope) -> NDArray[np.bool_]:
         format = self._format
-        bad = self.bad_codes(scope.column(format.quality))
+        bad = scope.column(format.quality).convert(self._bad_codes)
         if format.doubtful and self._worst == GOOD:
-            bad |= np.array([flag is True for flag in scope.column(format.doubtful)], bool)
+            bad |= scope.column(format.doubtful).convert(_is_true)
         if format.state:
-            states = scope.column(format.state, inherit=False)
-            bad |= np.array([state is not None for state in states], bool)
+            bad |= ~scope.column(format.state, inherit=False).gaps()
         return bad
 
-    def bad_codes(self, codes: list[Any]) -> NDArray[np.bool_]:
-        if not self._format.quality:
-            return np.zeros(len(codes), bool)
-        kinds = set(map(type, codes))
+    def _bad_codes(self, codes: Column) -> NDArray[np.bool_]:
         # As keys of a dict, `false` and 0 are the same. As codes they are not.
-        plain = kinds <= {int, str, type(None)} or (
-            self._format.dialect == "boolean" and kinds <= {bool, type(None)}
-        )
-        reader = self._known.__getitem__ if plain else self._is_bad
-        return np.fromiter(map(reader, codes), bool, len(codes))
+        if codes.kinds <= {int, str, NoneType} or (
+            self._format.dialect == "boolean" and codes.kinds <= {bool, NoneType}
+        ):
+            return self._known.array(codes.cells, np.bool_)
+        return np.array([code is not None and self.is_bad(code) for code in codes.cells], bool)
 
-    def _is_bad(self, code: object) -> bool:
+    def is_bad(self, code: object) -> bool:
         return grade(code, self._format.dialect or "boolean") > self._worst
+
+
+def _is_true(flags: Column) -> NDArray[np.bool_]:
+    return np.array([flag is True for flag in flags.cells], bool)

@@ -12,14 +12,14 @@ from furnacewatch.connectors.batch import DEFAULT_ASSET, Batch, Layout, Records
 from furnacewatch.connectors.durations import wall_millis
 from furnacewatch.connectors.formats import limits
 from furnacewatch.connectors.formats.base import Decoder, Refusals, own_state
-from furnacewatch.connectors.formats.documents import Documents
+from furnacewatch.connectors.formats.documents import Documents, pieces
 from furnacewatch.connectors.formats.future import RUN_LENGTH, latest_credible, outruns
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.quality import Quality
 from furnacewatch.connectors.formats.settings import Format
+from furnacewatch.connectors.formats.stamps import Times
 from furnacewatch.connectors.formats.values import (
     NO_TIME,
-    Stamps,
     blank_absurd,
     name_in,
     numbers,
@@ -27,11 +27,6 @@ from furnacewatch.connectors.formats.values import (
     text,
 )
 from furnacewatch.connectors.packing import pack
-
-
-def time_paths(format: Format, layout: Layout) -> tuple[str, ...]:
-    """Where the time is. When the config names no field, it is the record's Kafka timestamp."""
-    return (*([layout.time] if layout.time else []), *format.time) or ("$time",)
 
 
 @dataclass(slots=True)
@@ -43,6 +38,14 @@ class Found:
     assets: list[Any]
     values: NDArray[np.float64]
     texts: NDArray[Any]
+
+    @classmethod
+    def joined(cls, parts: list["Found"]) -> "Found":
+        if len(parts) == 1:
+            return parts[0]
+        arrays = ("records", "times", "values", "texts")
+        joined = {name: np.concatenate([getattr(it, name) for it in parts]) for name in arrays}
+        return cls(assets=[asset for it in parts for asset in it.assets], **joined)
 
 
 @dataclass(slots=True)
@@ -57,8 +60,8 @@ class RowDecoder(Decoder):
         self._format = format
         self._documents = Documents(format)
         self._quality = Quality(format)
-        self._stamps = Stamps(layout)
-        self._time = time_paths(format, layout)
+        self._times = Times(format, layout)
+        self._stamps = self._times.stamps
         self._codes: dict[str, int] = {}
         self._names: list[str] = []
         self._latest = np.full(0, NO_TIME)  # each asset's latest accepted stamp
@@ -91,24 +94,25 @@ class RowDecoder(Decoder):
         self._latest = np.array(list(latest.values()), np.int64)
 
     def _find(self, poll: Records, refusals: Refusals, only: Iterable[int] | None = None) -> Found:
-        documents = self._documents.read(poll, refusals, only)
+        parts = pieces(poll) if only is None else [only]
+        found = [self._rows(self._documents.read(poll, refusals, it), refusals) for it in parts]
+        return Found.joined(found)
+
+    def _rows(self, documents: Scope, refusals: Refusals) -> Found:
         rows = documents.descend(self._format.each)
-        for record in np.setdiff1d(documents.records, rows.records):
+        for record in documents.records[~np.isin(documents.records, rows.records, kind="table")]:
             refusals.add(record, "wrong shape", f"no row at {self._format.each or 'the top'}")
-        stamps = rows.column(self._time)
-        times = self._stamps.read(stamps)
-        for row, item in enumerate(rows.items):
-            if not isinstance(item, dict):
-                refusals.add(rows.records[row], "wrong shape", "a row must be an object")
-                times[row] = NO_TIME
-            elif times[row] == NO_TIME:
-                refusals.add(rows.records[row], "no usable time", no_time(self._time, stamps[row]))
-        values = numbers(_cells(rows, self.layout.channels))
-        values = values.reshape(len(self.layout.channels), len(times)).T.copy()
+        if rows.items.kinds != {dict}:
+            objects = np.array([type(item) is dict for item in rows.items.cells], bool)
+            for record in rows.records[~objects]:
+                refusals.add(record, "wrong shape", "a row must be an object")
+            rows = rows.take(np.flatnonzero(objects))
+        layout, count = self.layout, len(rows)
+        times = self._times.read(rows, refusals)
+        values = numbers(rows.table(layout.channels)).reshape(count, len(layout.channels))
         values[self._quality.bad(rows)] = np.nan
-        asset = self.layout.asset
-        assets = rows.column([asset]) if asset else [DEFAULT_ASSET] * len(times)
-        texts = text_matrix([rows.column([name]) for name in self.layout.texts], len(times))
+        assets = rows.column([layout.asset]).cells if layout.asset else [DEFAULT_ASSET] * count
+        texts = text_matrix([rows.column([name]).cells for name in layout.texts], count)
         return Found(rows.records, times, assets, values, texts)
 
     def _admit(
@@ -144,7 +148,7 @@ class RowDecoder(Decoder):
     ) -> int:
         code = self._codes.get(name or "")
         if stamp == NO_TIME:
-            refusals.add(record, "no usable time", f"no time in {self._time[0]!r}")
+            refusals.add(record, "no usable time", f"no time in {self._times.paths[0]!r}")
         elif name is None:
             refusals.add(record, "no asset", f"{self.layout.asset!r} names no asset")
         elif self._is_future(name, stamp, now):
@@ -170,19 +174,8 @@ class RowDecoder(Decoder):
         return not outruns(self._runs.setdefault(name, [0] * RUN_LENGTH), last, stamp, now)
 
 
-def no_time(paths: tuple[str, ...], cell: object) -> str:
-    written = text(cell)
-    if written is None:
-        return f"no time in {paths[0]!r}"
-    return f"{written!r} is not a time: see `time_format`"
-
-
 def text_matrix(columns: list[list[Any]], rows: int) -> NDArray[Any]:
     matrix = np.empty((rows, len(columns)), object)
     for place, column in enumerate(columns):
         matrix[:, place] = list(map(text, column))
     return matrix
-
-
-def _cells(rows: Scope, names: tuple[str, ...]) -> list[Any]:
-    return [cell for name in names for cell in rows.column([name], inherit=False)]

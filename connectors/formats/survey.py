@@ -1,24 +1,26 @@
 """What a sample of an unknown topic holds, and which format reads it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from furnacewatch.connectors.batch import Layout, Records, Reject
 from furnacewatch.connectors.errors import InputError
+from furnacewatch.connectors.formats.assembly.births import Birth
 from furnacewatch.connectors.formats.assembly.sparkplug import metric_fields, read_messages
 from furnacewatch.connectors.formats.assembly.tags import find_tags
 from furnacewatch.connectors.formats.base import Refusals
 from furnacewatch.connectors.formats.documents import Documents
-from furnacewatch.connectors.formats.encodings.sparkplug import metric_value, parse_payload
+from furnacewatch.connectors.formats.encodings.sparkplug import Metrics
 from furnacewatch.connectors.formats.limits import MAX_PATH_STEPS
 from furnacewatch.connectors.formats.paths import Scope
-from furnacewatch.connectors.formats.rows import time_paths
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.values import NO_TIME, Stamps, name_in, numbers
+from furnacewatch.connectors.formats.stamps import Times
+from furnacewatch.connectors.formats.values import NO_TIME, name_in, numbers
 
 # A field that gives each preset away. The first that most records have wins.
 _SIGNS = {
@@ -74,8 +76,8 @@ def guess(records: Records, **avro: Any) -> Format | None:
     binary = ("iba", "iba-grouped", "sparkplug")
     for base in ({"preset": "json"}, *([{"preset": "avro", **avro}] if avro else [])):
         tops = Documents(Format(**base)).read(records, Refusals()).descend(None)
-        objects = tops.take(np.flatnonzero([isinstance(item, dict) for item in tops.items]))
-        if 2 * len(objects.items) > len(payloads):
+        objects = tops.take(np.flatnonzero([isinstance(item, dict) for item in tops.items.cells]))
+        if 2 * len(objects) > len(payloads):
             return _guess_mapping(base, objects)
     for preset in (*binary, "telegraf-influx"):
         if 2 * len(survey(Format(preset=preset), records).rejects) < len(records):
@@ -87,11 +89,11 @@ def guess(records: Records, **avro: Any) -> Format | None:
 
 def _guess_mapping(base: dict[str, Any], objects: Scope) -> Format:
     def mostly(*paths: str) -> bool:
-        return 2 * objects.column(paths).count(None) < len(objects.items)
+        return 2 * objects.column(paths).cells.count(None) < len(objects)
 
     if base["preset"] == "json":
         if mostly("timestamp_ms") and mostly("$key") and not mostly(*_TAG_FIELDS):
-            keys = [key for key in objects.column(["$key"]) if key]
+            keys = [key for key in objects.column(["$key"]).cells if key]
             if mostly("value") or keys[0].startswith("umh."):
                 return Format(preset="umh" if mostly("value") else "umh-classic")
         for preset, signs in _SIGNS.items():
@@ -105,8 +107,8 @@ def _guess_mapping(base: dict[str, Any], objects: Scope) -> Format:
 
 def _reading_fields(objects: Scope) -> dict[str, Any]:
     """The settings for objects that are single readings, or none if they look like rows."""
-    counts = Counter(key for item in objects.items for key in item)
-    keys = {key.lower(): key for key, count in counts.items() if 2 * count > len(objects.items)}
+    counts = Counter(key for item in objects.items.cells for key in item)
+    keys = {key.lower(): key for key, count in counts.items() if 2 * count > len(objects)}
     tag, value, time = (
         next((keys[name] for name in names if name in keys), None)
         for names in (_TAG_FIELDS, _VALUE_FIELDS, _TIME_FIELDS)
@@ -115,7 +117,7 @@ def _reading_fields(objects: Scope) -> dict[str, Any]:
         return {}
     settings: dict[str, Any] = {"tag": tag, "value": value, "time": time}
     if quality := next((key for key in counts if key.lower() in _QUALITY_FIELDS), None):
-        usual = Counter(map(str, objects.column([quality]))).most_common(1)[0][0]
+        usual = Counter(map(str, objects.column([quality]).cells)).most_common(1)[0][0]
         dialect = {"192": "opcda", "1": "boolean", "True": "boolean"}.get(usual, "opcua")
         settings |= {"quality": quality, "dialect": "ignition" if tag == "tagPath" else dialect}
     return settings
@@ -125,36 +127,40 @@ def _readings(
     format: Format, records: Records, refusals: Refusals, layout: Layout
 ) -> list[dict[str, Any]]:
     items, tags = find_tags(format, Documents(format).read(records, refusals), refusals)
-    times = Stamps(layout).read(items.column(time_paths(format, layout))).tolist()
-    values = numbers(items.column(format.value, inherit=False)).tolist()
+    times = Times(format, layout).read(items, Refusals()).tolist()
+    values = numbers(items.column(format.value, inherit=False).cells).tolist()
     return [
         {**row, "tag": name_in(tag), "time": None if time == NO_TIME else time, "value": value}
-        for row, tag, time, value in zip(_flat_rows(items), tags, times, values, strict=True)
+        for row, tag, time, value in zip(_flat_rows(items), tags.cells, times, values, strict=True)
         if name_in(tag)
     ]
 
 
 def _metrics(format: Format, records: Records, refusals: Refusals) -> Iterator[dict[str, Any]]:
-    messages = read_messages(format, records, refusals).values()
-    metrics = [(m, metric) for m in messages for metric in parse_payload(m.payload).metrics]
-    names = {(m.topic[1:], metric.alias): metric.name for m, metric in metrics if metric.name}
-    for message, metric in metrics:
-        name = metric.name or names.get((message.topic[1:], metric.alias))
-        if name and name != b"bdSeq" and b" Control/" not in name:
-            fields = metric_fields(format, message.topic[1:], name)
-            yield {**fields, "time": message.stamp, "value": metric_value(metric, metric.datatype)}
+    messages = [
+        (it, Metrics(it.payload)) for it in read_messages(format, records, refusals).values()
+    ]
+    aliases: dict[str, dict[int, bytes]] = defaultdict(dict)
+    for message, metrics in messages:
+        aliases[message.topic.source] |= metrics.by_alias()
+    for message, metrics in messages:
+        source = message.topic.source
+        names = Birth(0, names=aliases[source]).names_of(metrics)
+        for name, value in zip(names, metrics.values(repeat(0)), strict=True):
+            if name and name != b"bdSeq" and b" Control/" not in name:
+                fields = metric_fields(format, source, name)
+                yield {**fields, "time": message.stamp, "value": float(value)}
 
 
 def _flat_rows(scope: Scope, entered: set[int] | None = None) -> list[dict[str, Any]]:
     """`entered` are the ids of the objects on the way down, whose fields are not listed twice."""
-    entered = (entered or set()) | set(map(id, scope.items))
-    rows = [dict(_scalars(item, entered)) for item in scope.items]
-    outer, owners = scope.outer, scope.owners
-    if scope.names is not None and outer and owners is not None:  # skip the other entries of `*`
-        entered |= set(map(id, outer.items))
-        owners = None if outer.owners is None else outer.owners[owners]
-        outer = outer.outer
-    if outer is None or owners is None:
+    entered = (entered or set()) | set(map(id, scope.items.cells))
+    rows = [dict(_scalars(item, entered)) for item in scope.items.cells]
+    outer, owners = scope.outer, scope.places_outside()
+    if scope.names is not None and outer is not None:  # skip the other entries of `*`
+        entered |= set(map(id, outer.items.cells))
+        owners, outer = outer.places_outside()[owners], outer.outer
+    if outer is None:
         return rows
     around = _flat_rows(outer, entered)
     return [around[owner] | row for owner, row in zip(owners.tolist(), rows, strict=True)]

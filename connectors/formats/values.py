@@ -2,9 +2,12 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Set
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from itertools import count, repeat
+from operator import floordiv, sub
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -17,12 +20,15 @@ from furnacewatch.connectors.formats import limits
 from furnacewatch.connectors.time_formats import PER_SECOND, check_pattern, says_utc
 
 NO_TIME = -1
+_MILLISECOND = timedelta(milliseconds=1)
+_LONGEST_KEY = 4 * limits.MAX_NAME_LENGTH  # that is remembered, to keep memory bounded
 _LAST_TIME = 253_402_300_799_999  # the end of the year 9999
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])  # each unit then covers the years 1973 to 5138
 _UNIT_SIZES = np.array(list(PER_SECOND.values()))
 
 Key = TypeVar("Key")
 Meaning = TypeVar("Meaning")
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 class Memo(dict[Key, Meaning]):
@@ -35,10 +41,12 @@ class Memo(dict[Key, Meaning]):
         meaning = self._function(key)
         if len(self) >= self._size:
             self.clear()
-        parts = key if isinstance(key, tuple) else (key,)
-        if all(len(part) <= limits.MAX_NAME_LENGTH for part in parts if isinstance(part, Sized)):
+        if len(str(key)) <= _LONGEST_KEY:
             self[key] = meaning
         return meaning
+
+    def array(self, keys: Iterable[Key], dtype: type[Scalar]) -> NDArray[Scalar]:
+        return np.fromiter(map(self.__getitem__, keys), dtype)
 
 
 def number(value: object) -> float:
@@ -83,6 +91,11 @@ def name_in(value: object) -> str | None:
     return name if name and len(name) <= limits.MAX_NAME_LENGTH else None
 
 
+def is_utf8(name: str) -> bool:
+    """Bytes that are not come as lone surrogates, which no store or topic would take."""
+    return name.isascii() or name.encode(errors="replace").decode() == name
+
+
 def stamped(stamp: float) -> str:
     return f"stamped {np.datetime64(int(stamp), 'ms')}Z"
 
@@ -101,12 +114,21 @@ class Stamps:
     def takes_epochs(self) -> bool:
         return self._pattern is None
 
-    def read(self, column: Sequence[Any]) -> NDArray[np.int64]:
-        kinds = set(map(type, column))
+    def read(self, cells: Sequence[Any], kinds: Set[type] | None = None) -> NDArray[np.int64]:
+        """`kinds` are the types that the cells may have, if they are known."""
+        kinds = set(map(type, cells)) if kinds is None else kinds
         if self.takes_epochs and kinds <= {int, float}:
-            return self.from_epochs(numbers(column))
-        reader = self._known.__getitem__ if kinds == {str} else self._from_any
-        return np.fromiter(map(reader, column), np.int64, len(column))
+            return self.from_epochs(numbers(cells))
+        with suppress(TypeError, ValueError):  # one has no zone, or is no time
+            if kinds == {datetime}:
+                return _from_zoned(cells)
+            if kinds == {str} and not self._pattern:
+                places = dict(zip(distinct := dict.fromkeys(cells), count(), strict=False))
+                times = _from_zoned(map(datetime.fromisoformat, distinct))
+                return times[np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))]
+        if kinds == {str}:
+            return self._known.array(cells, np.int64)
+        return np.fromiter(map(self._from_any, cells), np.int64, len(cells))
 
     def from_epochs(self, epochs: NDArray[np.float64]) -> NDArray[np.int64]:
         """Without a stated unit, a number's size tells whether it counts s, ms, us or ns."""
@@ -138,4 +160,9 @@ class Stamps:
     def _from_moment(self, moment: datetime) -> int:
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=self._zone)
-        return max((moment - EPOCH) // timedelta(milliseconds=1), NO_TIME)
+        return max((moment - EPOCH) // _MILLISECOND, NO_TIME)
+
+
+def _from_zoned(moments: Iterable[datetime]) -> NDArray[np.int64]:
+    times = map(floordiv, map(sub, moments, repeat(EPOCH)), repeat(_MILLISECOND))
+    return np.fromiter(times, np.int64).clip(NO_TIME)

@@ -8,6 +8,7 @@ import json
 import subprocess
 import zlib
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
@@ -69,6 +70,7 @@ def moment(time):
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=time)
 
 
+@lru_cache(1)
 def iso(time):
     return f"{moment(time):%Y-%m-%dT%H:%M:%S.%f}0Z"
 

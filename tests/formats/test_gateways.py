@@ -1,5 +1,7 @@
 """The traps of particular gateways, and their quality codes."""
 
+from base64 import b64encode
+
 import pytest
 
 from furnacewatch.connectors.formats.quality import BAD, GOOD, UNCERTAIN, grade
@@ -116,3 +118,12 @@ def test_connect_decimals_inside_a_debezium_change(written, value):
     )
     assert topic.minutes == [(0, value), (0, 1)]
     assert topic.reasons == ["wrong shape"]
+
+
+def test_a_connect_decimal_keeps_its_digits_as_an_id():
+    decimal = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal"}
+    fields = [decimal | {"field": "a", "parameters": {"scale": "0"}}]
+    payload = {"at": START, "a": b64encode((10**19 + 1).to_bytes(9)).decode()}
+    topic = Topic("connect", (), time="at", texts=("a",))
+    topic.send({"schema": {"type": "struct", "fields": fields}, "payload": payload})
+    assert topic.minutes == [(0, "10000000000000000001")]

@@ -3,7 +3,7 @@ from pysparkplug import DataType, DBirth, DData, DDeath, Metric, NBirth, NDeath
 from pysparkplug._protobuf import Payload
 
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.connectors.formats.assembly import sparkplug
+from furnacewatch.connectors.formats.assembly import births
 from tests.formats.wire import MINUTE, START, Topic, sent
 
 
@@ -107,7 +107,7 @@ def test_the_topic_may_be_in_a_header_and_commands_are_passed_over():
 
 
 def test_births_past_the_limit_are_refused_and_a_rebirth_takes_no_more_room(monkeypatch):
-    monkeypatch.setattr(sparkplug, "MAX_ALIASES", 3)
+    monkeypatch.setattr(births, "MAX_ALIASES", 3)
     topic = Topic("sparkplug").send(*(birth(n, a=1.0, b=1.0) for n in range(5))).wait()
     assert topic.reasons == []
     assert topic.send(birth(5, a=1.0, b=1.0, c=1.0)).wait().reasons == ["oversized"]
@@ -116,3 +116,18 @@ def test_births_past_the_limit_are_refused_and_a_rebirth_takes_no_more_room(monk
 def test_an_asset_that_sparkplug_does_not_have_is_named():
     with pytest.raises(InputError, match="group, node, device"):
         Topic("sparkplug", asset="asset")
+
+
+def test_metrics_of_any_mix_keep_their_own_values():
+    kinds = [DataType.FLOAT, DataType.INT16, DataType.STRING, DataType.BOOLEAN, DataType.DOUBLE]
+
+    def metrics(time, values, named):
+        return tuple(
+            Metric(time, name if name in named else None, kind, value=value, alias=alias)
+            for alias, (name, kind, value) in enumerate(zip("abcde", kinds, values, strict=True))
+        )
+
+    born = DBirth(START, 1, metrics(START, [0.5, -300, "7.5", True, 2.0], "abcde"))
+    later = DData(START + MINUTE, 2, metrics(START + MINUTE, [None, -2, "x", False, 3.0], "c"))
+    topic = Topic("sparkplug", tuple("abcde")).send(record("DBIRTH", born), record("DDATA", later))
+    assert topic.wait().minutes == [(0, 0.5, -300, 7.5, 1, 2), (1, None, -2, None, 0, 3)]

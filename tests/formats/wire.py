@@ -11,6 +11,7 @@ from furnacewatch.connectors.formats.settings import Format
 
 START = 1_772_352_000_000
 MINUTE = 60_000
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Sent:
 
 def sent(payload, key=None, partition=0, **more):
     if isinstance(payload, dict | list):
-        payload = json.dumps(payload, separators=(",", ":"))
+        payload = _compact(payload)
     return Sent(payload.encode() if isinstance(payload, str) else payload, key, partition, **more)
 
 

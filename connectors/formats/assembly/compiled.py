@@ -9,5 +9,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use and cache on disk. Callers inline it, which spares reference counts."""
-    return cast(Function, numba.njit(cache=True, nogil=True, inline="always")(function))
+    """Compile on first use and cache on disk. It may make no array, and so counts no references."""
+    options = {"cache": True, "nogil": True, "inline": "always", "_nrt": False}
+    return cast(Function, numba.njit(**options)(function))

@@ -22,9 +22,9 @@ from furnacewatch.connectors.formats.assembly.waiting import (
 )
 from furnacewatch.connectors.formats.patterns import compile_pattern
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.values import name_in
+from furnacewatch.connectors.formats.values import is_utf8, name_in
 
-UNWATCHED, NO_ASSET, TOO_MANY_ASSETS = -1, -2, -3  # in place of a slot
+UNWATCHED, NO_ASSET, TOO_MANY_ASSETS, NOT_UTF8 = -1, -2, -3, -4  # in place of a slot
 # A tag's state is its last reading, the end of that reading's hold, and sums for the open frame.
 _UNTIL, _SINCE, _BASE, _SUM, _GOOD_TIME, _HEARD = range(SERIAL + 1, SERIAL + 7)
 _SPARE_VALUES = 1 << 13  # room for frames of held values, before another round is needed
@@ -38,6 +38,15 @@ class StoredFrames:
     closed: int
     keys: np.ndarray  # the time and asset of each finished frame not yet taken
     values: np.ndarray
+
+
+def slot_fault(slot: int, tag: object, layout: Layout) -> tuple[str, str]:
+    """The reason and detail with which a reading is refused that got no slot."""
+    if slot == NOT_UTF8:
+        return "not UTF-8", f"the tag {name_in(tag)!r} or its asset"
+    if slot == NO_ASSET:
+        return "no asset", f"{layout.asset!r} names no asset for {name_in(tag)!r}"
+    return "too many assets", f"no room for that of {name_in(tag)!r}"
 
 
 class Frames:
@@ -64,14 +73,24 @@ class Frames:
         return "asset" in self._pattern.groupindex or not self._layout.asset
 
     def slot(self, tag: object, asset: object = DEFAULT_ASSET) -> int:
-        match = self._pattern.fullmatch(name_in(tag) or "")
+        column, own_asset = self.split(tag)
+        first = self.first_slot(asset if own_asset is None else own_asset) if column >= 0 else 0
+        return first if first < 0 else first + column
+
+    def split(self, tag: object) -> tuple[int, str | None]:
+        """A tag's place among the channels, and the asset if the tag names one."""
+        name = name_in(tag) or ""
+        match = self._pattern.fullmatch(name)
         if match is None or match["channel"] not in self._columns:
-            return UNWATCHED
-        name = name_in(match.groupdict().get("asset", asset))
-        if name is None:
-            return NO_ASSET
+            return UNWATCHED if is_utf8(name) else NOT_UTF8, None
+        return self._columns[match["channel"]], match.groupdict().get("asset")
+
+    def first_slot(self, asset: object) -> int:
+        name = name_in(asset)
+        if name is None or not is_utf8(name):
+            return NO_ASSET if name is None else NOT_UTF8
         code = self._code(name)
-        return code if code < 0 else code * self._width + self._columns[match["channel"]]
+        return code if code < 0 else code * self._width
 
     def close(self, readings: Readings, before: int) -> None:
         """Finish the frames up to a time, given all new readings before it."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import compress, count, repeat
 from typing import Any
 
 import numpy as np
@@ -9,26 +10,29 @@ import numpy as np
 from furnacewatch.connectors.batch import DEFAULT_ASSET, Layout, Records, Reject
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats.assembly.assembler import Assembler
-from furnacewatch.connectors.formats.assembly.frames import NO_ASSET, UNWATCHED
+from furnacewatch.connectors.formats.assembly.births import Birth, Births
+from furnacewatch.connectors.formats.assembly.frames import UNWATCHED, slot_fault
 from furnacewatch.connectors.formats.assembly.waiting import AT, SERIAL, Readings, new_readings
 from furnacewatch.connectors.formats.base import BadRecordError, Refusals, own_state
+from furnacewatch.connectors.formats.columns import Column
 from furnacewatch.connectors.formats.documents import checked
 from furnacewatch.connectors.formats.encodings.sparkplug import (
     KINDS,
+    Metrics,
     Topic,
-    metric_quality,
-    metric_value,
     parse_payload,
     parse_topic,
+    quality_code,
 )
-from furnacewatch.connectors.formats.limits import MAX_ALIASES, MAX_NAME_LENGTH, REMEMBERED_TAGS
+from furnacewatch.connectors.formats.limits import MAX_ASSETS, REMEMBERED_TAGS
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.quality import Quality
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.values import Memo, blank_absurd, stamped
+from furnacewatch.connectors.formats.values import Memo, blank_absurd, numbers, stamped
 from furnacewatch.connectors.packing import pack
 
 _PARTS = ("group", "node", "device", "name")
+_topics: Memo[Any, Topic | None] = Memo(parse_topic, MAX_ASSETS)
 _MESSAGE_BYTES = 500  # what Python spends on a waiting message besides its payload
 
 
@@ -42,45 +46,50 @@ class Message:
 
 
 @dataclass(slots=True)
-class _Birth:
-    stamp: int
-    session: float | None = None  # the node's bdSeq, which its death repeats
-    names: dict[int, bytes] = field(default_factory=dict)  # by alias
-    datatypes: dict[bytes, int] = field(default_factory=dict)
-
-
-@dataclass(slots=True)
 class _Stored:
     assembler: bytes
-    births: dict[str, dict[str, _Birth]]
+    births: dict[str, dict[str, Birth]]
     messages: dict[int, Message]
     readings: int
 
 
+@dataclass(slots=True)
+class _Columns:
+    """The metrics of many messages, one after the other."""
+
+    counts: list[int] = field(default_factory=list)  # by message
+    slots: list[int] = field(default_factory=list)
+    stamps: list[int] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    bad: list[int] = field(default_factory=list)  # the places of those with a bad quality
+    historical: list[int] = field(default_factory=list)
+
+
 def read_messages(format: Format, poll: Records, refusals: Refusals) -> dict[int, Message]:
     """The births, data and deaths in a poll, by their place in it."""
-    topics = Scope(poll, [None] * len(poll), np.arange(len(poll))).column(format.mqtt_topic)
+    scope = Scope(poll, Column.blank(len(poll)), np.arange(len(poll)))
+    topics = scope.column(format.mqtt_topic).cells
+    sources = zip(topics, poll.partitions.tolist(), poll.offsets.tolist(), strict=True)
     messages = {}
-    for place, (written, payload) in enumerate(zip(topics, poll.payloads, strict=True)):
+    for place, (written, partition, offset) in enumerate(sources):
         try:
-            payload = checked(payload)
-            if topic := parse_topic(written):
+            payload = checked(poll.payloads[place])
+            if topic := _topics[written]:
                 stamp = parse_payload(payload).timestamp
                 # A node's death is written when it connects, and published by the MQTT broker.
                 if not stamp or topic.kind == "NDEATH":
                     stamp = poll.messages[place].timestamp()[1]
                 if not 0 < stamp < 1e14:
                     raise BadRecordError("no usable time", f"{stamp} is not in milliseconds")
-                source = int(poll.partitions[place]), int(poll.offsets[place])
-                messages[place] = Message(topic, stamp, *source, payload)
+                messages[place] = Message(topic, stamp, partition, offset, payload)
         except BadRecordError as fault:
             refusals.add(place, fault.reason, fault.detail)
     return messages
 
 
-def metric_fields(format: Format, source: tuple[str, ...], name: bytes) -> dict[str, str]:
+def metric_fields(format: Format, source: str, name: bytes) -> dict[str, str]:
     """A metric's group, node, device and name, and the tag that the format makes of them."""
-    fields = dict(zip(_PARTS, (*source, name.decode(errors="replace")), strict=True))
+    fields = dict(zip(_PARTS, (*source.split("/"), name.decode(errors="replace")), strict=True))
     template = format.tag[0] if "{" in format.tag[0] else f"{{{format.tag[0]}}}"
     try:
         return {**fields, "tag": template.format_map(fields)}
@@ -91,29 +100,29 @@ def metric_fields(format: Format, source: tuple[str, ...], name: bytes) -> dict[
 class SparkplugDecoder(Assembler):
     def __init__(self, format: Format, layout: Layout) -> None:
         super().__init__(format, layout)
-        metric_fields(format, ("", "", ""), b"")
+        metric_fields(format, "//", b"")
         if not self._frames.names_assets and layout.asset not in _PARTS[:3]:
             raise InputError(f"asset: with Sparkplug it is one of {', '.join(_PARTS[:3])}")
-        self._quality = Quality(format)
-        self._quality_keys = [key.encode() for key in format.quality]
-        self._slots: Memo[tuple[str, str, str, bytes], int] = Memo(self._slot, REMEMBERED_TAGS)
-        self._births: dict[str, dict[str, _Birth]] = {}  # by node, then by device
-        self._declared = 0
+        quality = Quality(format)
+        self._is_bad: Memo[bytes, bool] = Memo(
+            lambda properties: quality.is_bad(quality_code(properties, format.quality))
+        )
+        self._slots: Memo[tuple[str, bytes | None], int] = Memo(self._slot, REMEMBERED_TAGS)
+        self._births = Births({})
         self._messages: dict[int, Message] = {}  # by serial number
         self._message_bytes = 0
         self._readings = 0
 
     def snapshot(self) -> bytes:
-        return pack(_Stored(super().snapshot(), self._births, self._messages, self._readings))
+        return pack(_Stored(super().snapshot(), self._births.nodes, self._messages, self._readings))
 
     def restore(self, snapshot: bytes) -> None:
         stored = own_state(snapshot, _Stored)
         if stored is None:
             return
         super().restore(stored.assembler)
-        self._births, self._messages = stored.births, stored.messages
+        self._births, self._messages = Births(stored.births), stored.messages
         self._readings = stored.readings
-        self._declared = sum(_size(node) for node in self._births.values())
         self._message_bytes = sum(map(_bytes, self._messages.values()))
 
     def _gather(self, poll: Records, refusals: Refusals) -> None:
@@ -129,97 +138,77 @@ class SparkplugDecoder(Assembler):
 
     def _resolve(self, due: Readings) -> tuple[Readings, list[Reject]]:
         queue = [(int(at), self._pop(serial)) for at, serial in due[:, [AT, SERIAL]].tolist()]
-        queue.sort(key=lambda entry: (entry[0], *_precedence(entry[1])))
-        rows: list[tuple[int, int, float, int | None]] = []  # slot, stamp, value, quality
-        starts: list[int] = []
-        rejects = []
-        for at, message in queue:
+        queue.sort(key=_precedence)
+        found, faults = _Columns(), Refusals()
+        for place, (_, message) in enumerate(queue):
+            before = len(found.slots)
             try:
-                self._read(message, rows)
+                self._read(message, found)
             except BadRecordError as fault:
-                source = message.partition, message.offset
-                rejects.append(Reject(*source, fault.reason, fault.detail, message.payload, at))
-            starts += [at // self._frames.every * self._frames.every] * (len(rows) - len(starts))
-        slots, stamps, values, codes = zip(*rows, strict=True) if rows else ((), (), (), ())
-        sound = np.where(self._quality.bad_codes(list(codes)), np.nan, values)
-        readings = new_readings(slots, stamps, blank_absurd(sound))
-        readings[:, AT] = np.maximum(readings[:, AT], starts)
-        readings[:, SERIAL] = np.arange(self._readings, self._readings + len(rows))
-        self._readings += len(rows)
+                faults.add(place, fault.reason, fault.detail)
+            found.counts.append(len(found.slots) - before)
+        readings = self._readings_of(found, queue, faults)
+        readings[:, SERIAL] = np.arange(self._readings, self._readings + len(readings))
+        self._readings += len(readings)
+        rejects = []
+        for place, why in sorted(faults.items()):
+            at, it = queue[place]
+            rejects.append(Reject(it.partition, it.offset, why.reason, why.detail, it.payload, at))
         return readings, rejects
 
-    def _read(self, message: Message, rows: list[Any]) -> None:
-        """Add the message's readings. A fault is raised only after the sound ones are in."""
-        topic, metrics = message.topic, parse_payload(message.payload).metrics
+    def _read(self, message: Message, found: _Columns) -> None:
+        """Add the message's metrics. An unknown alias is raised only after they are in."""
+        topic, metrics, first = message.topic, Metrics(message.payload), len(found.slots)
         if topic.kind.endswith("DEATH"):
-            rows += self._die(message, metrics)
+            slots = list(map(self._slots.__getitem__, self._births.ended_by(topic, metrics)))
+            found.slots += slots
+            found.stamps += [0] * len(slots)
+            found.values += [math.nan] * len(slots)
             return
         if topic.kind.endswith("BIRTH"):
-            self._bear(message, metrics)
-        birth = self._births.get(_node(topic), {}).get(topic.device)
-        if birth is None or birth.stamp > message.stamp:  # its aliases are not those of this data
-            birth = _Birth(0)
-        start = message.stamp // self._frames.every * self._frames.every
-        fault, source = None, topic[1:]
-        for metric in metrics:
-            name = metric.name or birth.names.get(metric.alias)
-            slot = self._slots[(*source, name)] if name else UNWATCHED
-            stamp = min(metric.timestamp or message.stamp, message.stamp)
-            if not name:
-                fault = "unknown alias", f"no birth of {'/'.join(source)} named {metric.alias}"
-            elif slot < UNWATCHED:
-                fault = "no asset" if slot == NO_ASSET else "too many assets", "/".join(source)
-            elif slot >= 0 and stamp < start and metric.is_historical:
-                fault = "late", stamped(stamp)
-            elif slot >= 0:
-                value = metric_value(metric, metric.datatype or birth.datatypes.get(name, 0))
-                code = metric_quality(metric, self._quality_keys)
-                rows.append((slot, max(stamp, start), value, code))
-        if fault:
-            raise BadRecordError(*fault)
+            self._births.add(topic, message.stamp, metrics)
+        birth = self._births.before(topic, message.stamp)
+        names = birth.names_of(metrics)
+        found.slots += map(self._slots.__getitem__, zip(repeat(topic.source), names))
+        found.stamps += metrics["timestamp"]
+        found.values += metrics.values(birth.datatypes.get(name or b"", 0) for name in names)
+        if "properties" in metrics:
+            found.bad += compress(
+                count(first), map(self._is_bad.__getitem__, metrics["properties"])
+            )
+        if "is_historical" in metrics:
+            found.historical += compress(count(first), metrics["is_historical"])
+        if not all(names):
+            alias = metrics["alias"][names.index(None)]
+            raise BadRecordError("unknown alias", f"no birth of {topic.source} named {alias}")
 
-    def _bear(self, message: Message, metrics: Any) -> None:
-        """A birth replaces the device's aliases. A node's also ends its devices' older ones."""
-        topic, birth = message.topic, _Birth(message.stamp, _session(metrics))
-        for metric in metrics:
-            if 0 < len(metric.name) <= MAX_NAME_LENGTH:
-                birth.datatypes[metric.name] = metric.datatype
-                if metric.HasField("alias"):
-                    birth.names[metric.alias] = metric.name
-        before = self._births.pop(_node(topic), {})
-        node = {
-            device: known
-            for device, known in before.items()
-            if known.stamp >= birth.stamp or topic.device not in ("", device)
-        }
-        self._declared += _size(node) - _size(before)
-        fits = self._declared + _size({"": birth}) <= MAX_ALIASES
-        if fits and node.get(topic.device, birth).stamp <= birth.stamp:
-            self._declared -= _size(node)
-            node[topic.device] = birth
-            self._declared += _size(node)
-        if node:
-            self._births[_node(topic)] = node
-        if not fits:
-            raise BadRecordError("oversized", f"births declare over {MAX_ALIASES} metrics")
+    def _readings_of(
+        self, found: _Columns, queue: list[tuple[int, Message]], faults: Refusals
+    ) -> Readings:
+        """A metric counts in the frame of its message."""
+        owners, every = np.arange(len(queue)).repeat(found.counts), self._frames.every
+        due = np.array([at for at, _ in queue], np.int64)
+        sent = np.array([message.stamp for _, message in queue], np.int64)
+        slots, stamps, values = numbers(found.slots), numbers(found.stamps), numbers(found.values)
+        stamps = np.minimum(np.where(stamps, stamps, np.inf), sent[owners])
+        starts = (sent // every * every)[owners]
+        for row in np.flatnonzero(slots < UNWATCHED).tolist():
+            source = queue[owners[row]][1].topic.source
+            faults.add(owners[row], *slot_fault(int(slots[row]), source, self.layout))
+        for row in found.historical:
+            if slots[row] >= 0 and stamps[row] < starts[row]:
+                faults.add(owners[row], "late", stamped(stamps[row]))
+                slots[row] = UNWATCHED
+        values[found.bad] = np.nan
+        readings = new_readings(slots, np.maximum(stamps, starts), blank_absurd(values))
+        readings[:, AT] = np.maximum(readings[:, AT], (due // every * every)[owners])
+        return readings if slots.min(initial=0) >= 0 else readings[slots >= 0]
 
-    def _die(self, message: Message, metrics: Any) -> list[Any]:
-        """Bad readings for all that the device or node declared."""
-        topic = message.topic
-        node = self._births.get(_node(topic), {})
-        sessions = {_session(metrics), node[""].session if "" in node else None} - {None}
-        if topic.kind == "NDEATH" and len(sessions) > 1:  # the death of an earlier connection
-            return []
-        slots = [
-            self._slots[topic.group, topic.node, device, name]
-            for device, birth in node.items()
-            if topic.device in ("", device)
-            for name in birth.datatypes
-        ]
-        return [(slot, message.stamp, math.nan, None) for slot in slots if slot >= 0]
-
-    def _slot(self, key: tuple[str, str, str, bytes]) -> int:
-        fields = metric_fields(self._format, key[:3], key[3])
+    def _slot(self, key: tuple[str, bytes | None]) -> int:
+        source, name = key
+        if not name:
+            return UNWATCHED
+        fields = metric_fields(self._format, source, name)
         return self._frames.slot(fields["tag"], fields.get(self.layout.asset or "", DEFAULT_ASSET))
 
     def _pop(self, serial: float) -> Message:
@@ -235,20 +224,9 @@ class SparkplugDecoder(Assembler):
             self._pop(serial)
 
 
-def _precedence(message: Message) -> tuple[int, ...]:
-    return message.stamp, KINDS.index(message.topic.kind), message.partition, message.offset
-
-
-def _node(topic: Topic) -> str:
-    return f"{topic.group}/{topic.node}"
-
-
-def _session(metrics: Any) -> float | None:
-    return next((float(m.long_value or m.int_value) for m in metrics if m.name == b"bdSeq"), None)
-
-
-def _size(node: dict[str, _Birth]) -> int:
-    return sum(1 + max(len(birth.names), len(birth.datatypes)) for birth in node.values())
+def _precedence(entry: tuple[int, Message]) -> tuple[int, ...]:
+    at, message = entry
+    return at, message.stamp, KINDS.index(message.topic.kind), message.partition, message.offset
 
 
 def _bytes(message: Message) -> int:

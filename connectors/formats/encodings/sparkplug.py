@@ -2,6 +2,9 @@
 
 import math
 import re
+from collections.abc import Collection, Iterable
+from itertools import repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -11,29 +14,35 @@ from furnacewatch.connectors.formats.base import BadRecordError
 from furnacewatch.connectors.formats.values import number
 
 KINDS = ("NBIRTH", "DBIRTH", "NDATA", "DDATA", "DDEATH", "NDEATH")  # in order, for equal times
-SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # by datatype; these travel as unsigned integers
+_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # by datatype; these travel as unsigned integers
 _TOPIC = re.compile(r'spBv1\.0/([^/]{1,256})/([A-Z]+)/([^/"]{1,256})(?:/([^/"]{1,256}))?')
-_VALUES = ("int_value", "long_value", "float_value", "double_value", "boolean_value", "text_value")
+_METRIC = {
+    1: "bytes name",
+    2: "uint64 alias",
+    3: "uint64 timestamp",
+    4: "uint32 datatype",
+    5: "bool is_historical",
+    7: "bool is_null",
+    9: "bytes properties",
+    10: "uint32 int_value",
+    11: "uint64 long_value",
+    12: "float float_value",
+    13: "double double_value",
+    14: "bool boolean_value",
+    15: "bytes text_value",
+}
+_DEFAULTS = {it.split()[1]: b"" if it.startswith("bytes") else 0 for it in _METRIC.values()}
+_VALUES = {field for field in _DEFAULTS if field.endswith("_value")}
 _MESSAGES = {
     "Payload": {1: "uint64 timestamp", 2: "repeated Metric metrics"},
-    "Metric": {
-        1: "bytes name",
-        2: "uint64 alias",
-        3: "uint64 timestamp",
-        4: "uint32 datatype",
-        5: "bool is_historical",
-        7: "bool is_null",
-        9: "Properties properties",
-        10: "uint32 int_value",
-        11: "uint64 long_value",
-        12: "float float_value",
-        13: "double double_value",
-        14: "bool boolean_value",
-        15: "bytes text_value",
-    },
+    "Metric": _METRIC,
+    # The same bytes again. Protobuf merges the repeats of a single message, which gives columns.
+    "Merged": {2: "Columns metrics"},
+    "Columns": {number: f"repeated {declared}" for number, declared in _METRIC.items()},
     "Properties": {1: "repeated bytes keys", 2: "repeated Property values"},
     "Property": {3: "uint32 int_value", 4: "uint64 long_value"},
 }
+_UNREADABLE = 1 << 31  # a quality code that is bad in every dialect
 
 
 class Topic(NamedTuple):
@@ -42,8 +51,63 @@ class Topic(NamedTuple):
     node: str
     device: str  # empty for the node's own metrics
 
+    @property
+    def source(self) -> str:
+        return f"{self.group}/{self.node}/{self.device}"
 
-def _payload_class() -> Any:
+
+class Metrics:
+    """A payload's metrics as columns. An absent field has protobuf's default, such as 0."""
+
+    def __init__(self, payload: bytes) -> None:
+        self._metrics = parse_payload(payload).metrics
+        self.count = len(self._metrics)
+        self._columns: dict[str, Any] = {}  # of the fields that any metric has
+        try:
+            for field, column in _MERGED.FromString(payload).metrics.ListFields():
+                self._columns[field.name] = column
+        except DecodeError:  # only a damaged payload can be read in one way and not in the other
+            self._columns = dict.fromkeys(_DEFAULTS, ())
+
+    def __contains__(self, field: str) -> bool:
+        return field in self._columns
+
+    def __getitem__(self, field: str) -> list[Any]:
+        column = self._columns.get(field)
+        if column is None:
+            return [_DEFAULTS[field]] * self.count
+        if len(column) == self.count:
+            return column[:]  # type: ignore[no-any-return]
+        return list(map(attrgetter(field), self._metrics))
+
+    def by_alias(self) -> dict[int, bytes]:
+        return {it.alias: it.name for it in self._metrics if it.name and it.HasField("alias")}
+
+    def values(self, declared: Iterable[int]) -> list[Any]:
+        """`declared` is each metric's datatype at birth, which tells an integer's sign."""
+        fields = _VALUES.intersection(self._columns)
+        if len(fields) == 1 and len(self._columns[field := min(fields)]) == self.count:
+            values = self[field]
+        else:
+            kinds = [metric.WhichOneof("value") for metric in self._metrics]
+            values = list(map(getattr, self._metrics, [it or "" for it in kinds], repeat(math.nan)))
+        if "text_value" in fields:
+            values = [number(v.decode(errors="replace")) if type(v) is bytes else v for v in values]
+        if "int_value" in fields or "long_value" in fields:
+            values = list(map(_signed, values, self["datatype"], declared))
+        if "is_null" in self:
+            nulls = zip(values, self["is_null"], strict=True)
+            values = [math.nan if null else value for value, null in nulls]
+        return values
+
+
+def _signed(value: float, datatype: int, declared: int) -> float:
+    if type(value) is int and value > 127 and (bits := _SIGNED_BITS.get(datatype or declared)):
+        return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+    return value
+
+
+def _message_classes(*names: str) -> list[Any]:
     file = descriptor_pb2.FileDescriptorProto(name="sparkplug.proto")
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
@@ -62,10 +126,10 @@ def _payload_class() -> Any:
                 field.oneof_index = 0
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Payload"))
+    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
 
 
-_PAYLOAD = _payload_class()
+_PAYLOAD, _MERGED, _PROPERTIES = _message_classes("Payload", "Merged", "Properties")
 
 
 def parse_topic(written: object) -> Topic | None:
@@ -86,21 +150,12 @@ def parse_payload(payload: bytes) -> Any:
         raise BadRecordError("broken Sparkplug", error) from None
 
 
-def metric_value(metric: Any, datatype: int) -> float:
-    field = metric.WhichOneof("value")
-    if field is None or metric.is_null:
-        return math.nan
-    value = getattr(metric, field)
-    if field == "text_value":
-        return number(value.decode(errors="replace"))
-    if (bits := SIGNED_BITS.get(datatype)) and isinstance(value, int):
-        value = (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
-    return float(value)
-
-
-def metric_quality(metric: Any, keys: list[bytes]) -> int | None:
-    if metric.HasField("properties"):
-        for key, code in zip(metric.properties.keys, metric.properties.values, strict=False):
-            if key in keys:
-                return int(code.int_value or code.long_value)
+def quality_code(properties: bytes, keys: Collection[str]) -> int | None:
+    try:
+        parsed = _PROPERTIES.FromString(properties)
+    except DecodeError:
+        return _UNREADABLE
+    for key, code in zip(parsed.keys, parsed.values, strict=False):
+        if key.decode(errors="replace") in keys:
+            return int(code.int_value or code.long_value)
     return None
