@@ -1,14 +1,14 @@
 """The Prometheus metrics. Each scrape is built afresh, so retired label sets disappear."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import product
 
 import sqlalchemy as sa
-from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.metrics_core import Metric
-from prometheus_client.registry import Collector
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.utils import floatToGoString
 
 from furnacewatch.connectors.formats.base import REASONS
 from furnacewatch.connectors.store.database import Store
@@ -50,61 +50,62 @@ HELP = {
     "inspections_open": "Items that are neither resolved nor shelved, by `queue` and `severity`.",
     "inspections_unacknowledged": "Those of them that nobody has acknowledged.",
 }
-Sample = tuple[str, float | None, Mapping[str, str]]
+_QUEUES = list(product(("process", "instrument"), range(len(SEVERITIES))))
+_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+Sample = tuple[str, float | None, str]  # the name, the value, and the labels as they are written
 
 
-def registry(config: Config, store: Store, status: Status) -> CollectorRegistry:
-    made = CollectorRegistry()
-    ProcessCollector(registry=made)
-    made.register(_Collector(config, store, status))
-    return made
-
-
-class _Collector(Collector):
+class Metrics:
     def __init__(self, config: Config, store: Store, status: Status) -> None:
         self._store, self._status = store, status
         self._kinds = {name: watcher_type(it.kind) for name, it in config.monitors.items()}
-        self._help = {
-            n: text for it in self._kinds.values() for n, text in it.metrics.items()
-        } | HELP
-        self._version = version("furnacewatch")
+        of_kinds = {name: text for it in self._kinds.values() for name, text in it.metrics.items()}
+        self._help, self._version = of_kinds | HELP, version("furnacewatch")
+        self._process = CollectorRegistry()
+        ProcessCollector(registry=self._process)
 
-    def collect(self) -> Iterable[Metric]:
-        families: dict[str, Metric] = {}
+    def scrape(self) -> bytes:
+        """Prometheus's text format. The library would escape an asset's labels for each series."""
+        families: dict[str, list[str]] = defaultdict(list)
         for name, value, labels in self._samples():
-            if value is None:
-                continue
-            if name not in families:
-                stem = name.removesuffix("_total")
-                metric_type = "gauge" if stem == name else "counter"
-                families[name] = Metric(PREFIX + stem, self._help[name], metric_type)
-            families[name].add_sample(PREFIX + name, dict(labels), value)
-        return families.values()
+            if value is not None:
+                families[name].append(f"{PREFIX}{name}{labels} {floatToGoString(value)}\n")
+        text = "".join(self._heading(name) + "".join(lines) for name, lines in families.items())
+        return generate_latest(self._process) + text.encode()
+
+    def _heading(self, name: str) -> str:
+        metric_type = "counter" if name.endswith("_total") else "gauge"
+        return f"# HELP {PREFIX}{name} {self._help[name]}\n# TYPE {PREFIX}{name} {metric_type}\n"
 
     def _samples(self) -> Iterator[Sample]:
-        status = self._status
-        yield "build_info", 1, {"version": self._version}
-        yield "ready", not status.not_ready(), {}
-        yield "recoveries_total", status.recoveries, {}
-        topics = {"consumer_lag_records": status.lag, "partitions_owned": status.partitions}
-        for name, figures_by_topic in topics.items():
-            for (monitor, topic), value in figures_by_topic.copy().items():
-                yield name, value, {"monitor": monitor, "topic": topic}
-        for monitor in self._kinds:
-            yield "expired_records_total", status.skipped[monitor], {"monitor": monitor}
-            for reason in (*REASONS, SPLIT_ASSET):
-                labels = {"monitor": monitor, "reason": reason}
-                yield "rejected_records_total", status.rejected[monitor, reason], labels
-            for anomaly in ANOMALIES:
-                labels = {"monitor": monitor, "anomaly": anomaly}
-                yield "stream_anomalies_total", status.anomalies[monitor, anomaly], labels
-        assets = status.assets.copy()
-        for (monitor, asset), figures in assets.items():
-            yield from self._asset_samples({"monitor": monitor, "asset": asset}, figures)
+        yield from self._daemon_samples()
+        assets = self._status.assets.copy()
+        for (monitor, name), asset in assets.items():
+            yield from self._asset_samples(monitor, name, asset)
         with suppress(sa.exc.SQLAlchemyError):  # `ready` tells of the outage
             yield from self._queue_samples(assets)
 
-    def _asset_samples(self, labels: dict[str, str], asset: AssetStatus) -> Iterator[Sample]:
+    def _daemon_samples(self) -> Iterator[Sample]:
+        status = self._status
+        yield "build_info", 1, _labels(version=self._version)
+        yield "ready", not status.not_ready(), ""
+        yield "recoveries_total", status.recoveries, ""
+        topics = {"consumer_lag_records": status.lag, "partitions_owned": status.partitions}
+        for name, figures_by_topic in topics.items():
+            for (monitor, topic), value in figures_by_topic.copy().items():
+                yield name, value, _labels(monitor=monitor, topic=topic)
+        for monitor in self._kinds:
+            yield "expired_records_total", status.skipped[monitor], _labels(monitor=monitor)
+            for reason in (*REASONS, SPLIT_ASSET):
+                labels = _labels(monitor=monitor, reason=reason)
+                yield "rejected_records_total", status.rejected[monitor, reason], labels
+            for anomaly in ANOMALIES:
+                labels = _labels(monitor=monitor, anomaly=anomaly)
+                yield "stream_anomalies_total", status.anomalies[monitor, anomaly], labels
+
+    def _asset_samples(self, monitor: str, name: str, asset: AssetStatus) -> Iterator[Sample]:
+        place = {"monitor": monitor, "asset": name}
+        labels = _labels(**place)
         yield "records_total", asset.records, labels
         yield "outliers_total", asset.outliers, labels
         yield "late_records_total", asset.late, labels
@@ -115,18 +116,18 @@ class _Collector(Collector):
         yield "model_version", asset.model_version, labels
         yield "drifting", asset.drifting, labels
         yield "last_record_timestamp_seconds", asset.last_time and asset.last_time / 1000, labels
-        exported = self._kinds[labels["monitor"]].metrics.keys() - {it.name for it in asset.gauges}
-        for name in asset.measures.keys() & exported:
-            yield name, asset.measures[name], labels
+        exported = self._kinds[monitor].metrics.keys() - {it.name for it in asset.gauges}
+        for measure in asset.measures.keys() & exported:
+            yield measure, asset.measures[measure], labels
         for gauge in asset.gauges:
-            yield gauge.name, gauge.value, {**labels, **gauge.labels}
+            own = _labels(**{**place, **gauge.labels}) if gauge.labels else labels
+            yield gauge.name, gauge.value, own
 
     def _queue_samples(self, owned: Mapping[tuple[str, str], object]) -> Iterator[Sample]:
         """Each asset's items are exported by its owner alone, and start at zero."""
         with self._store.read() as connection:
             counted = count_unresolved(connection)
-        queues = [(queue, level) for queue in ("process", "instrument") for level in range(3)]
-        active = Counter({(*asset, *queue): 0 for asset in owned for queue in queues})
+        active = Counter({(*asset, *queue): 0 for asset in owned for queue in _QUEUES})
         unacknowledged = active.copy()
         for row in counted:
             if (row.monitor, row.owner) in owned and row.status != "shelved":
@@ -135,7 +136,11 @@ class _Collector(Collector):
                 unacknowledged[place] += row.items if row.status == "open" else 0
         for place, items in active.items():
             monitor, asset, queue, level = place
-            labels = {"monitor": monitor, "asset": asset, "queue": queue}
-            labels["severity"] = SEVERITIES[level]
+            labels = _labels(monitor=monitor, asset=asset, queue=queue, severity=SEVERITIES[level])
             yield "inspections_open", items, labels
             yield "inspections_unacknowledged", unacknowledged[place], labels
+
+
+def _labels(**labels: str) -> str:
+    pairs = [f'{name}="{labels[name].translate(_ESCAPES)}"' for name in sorted(labels)]
+    return "{" + ",".join(pairs) + "}"

@@ -9,19 +9,19 @@ import sqlalchemy as sa
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from furnacewatch.daemon.console.access import scraper
 from furnacewatch.daemon.console.context import Context
 from furnacewatch.daemon.console.guard import Guard
-from furnacewatch.daemon.metrics import registry
+from furnacewatch.daemon.metrics import Metrics
 
 
 def create_service(context: Context) -> ASGIApp:
     app, status = FastAPI(openapi_url=None), context.status
     app.state.context = context
-    metrics = registry(context.config, context.store, status)
+    metrics = Metrics(context.config, context.store, status)
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
     async def health() -> JSONResponse:
@@ -35,7 +35,7 @@ def create_service(context: Context) -> ASGIApp:
 
     @app.get("/metrics", dependencies=[Depends(scraper)])
     def scrape() -> Response:
-        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(metrics.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.exception_handler(sa.exc.DBAPIError)
     async def without_store(_request: Request, _error: Exception) -> JSONResponse:

@@ -31,17 +31,17 @@ class Site:
         prepare(self.store)
 
     @contextlib.contextmanager
-    def serving(self):
+    def serving(self, assets=()):
         with (
             contextlib.closing(self.store),
-            serve(self.config, self.store, Status(1e9, problems=[])),
+            serve(self.config, self.store, Status(1e9, problems=[], assets=dict(assets))),
             httpx.Client(base_url=self.url, trust_env=False, timeout=60) as self.http,
         ):
             yield self
 
     def learn(self, asset="BF1"):
         """A furnace with a model and a hot stave."""
-        driver = _driven(asset)
+        driver = driven(asset)
         ledger, furnace = Ledger("wall", driver.pipeline.settings), driver.pipeline.assets[asset]
         days = [*furnace.ended_days, furnace.state.history.day()]
         with self.store.write() as connection:
@@ -71,7 +71,7 @@ class Site:
 
 
 @functools.cache
-def _driven(asset):
+def driven(asset):
     wall, driver = Wall(3, start_ms=START, quiet=10_000), Driver(WALL)
     wall.place("hot_spot", 850, rows=500, size=25, sensor=5)
     rows = wall.take(900)
