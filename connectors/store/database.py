@@ -140,6 +140,18 @@ def add_to(connection: sa.Connection, column: sa.Column[Any], amount: int, **key
     return int(connection.execute(statement, {**key, column.name: amount}).scalar_one())
 
 
+def at_once(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> Sequence[Any]:
+    """Many rows of text and integers, in no order, each as a sequence.
+
+    SQLite's driver gives up the GIL at each row, and then waits for a busy main loop to return it.
+    """
+    if connection.dialect.name != "sqlite":
+        return connection.execute(query).all()
+    row = sa.func.json_array(*query.subquery().c)
+    rows: list[Any] = connection.scalar(sa.func.json_group_array(row, type_=sa.JSON).select())
+    return rows
+
+
 def matching(table: sa.Table, **values: Any) -> sa.ColumnElement[bool]:
     return sa.and_(*(table.c[name] == value for name, value in values.items()))
 

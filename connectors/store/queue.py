@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from furnacewatch.connectors.durations import wall_millis
-from furnacewatch.connectors.store.schema import incidents
+from furnacewatch.connectors.store.database import at_once
+from furnacewatch.connectors.store.schema import RESOLVED, UNRESOLVED, incidents
 
 FLOOD_MS, FLOOD_ITEMS = 600_000, 10  # more than ten items in ten minutes
 Condition = sa.ColumnElement[bool]
 Row = sa.Row[*tuple[Any, ...]]
 _column = incidents.c
-# An outcome holds for the severity at which it was given.
-OUTGROWN = _column.severity > sa.func.coalesce(_column.resolved_severity, _column.severity)
-RESOLVED = _column.resolved_at.is_not(None) & ~OUTGROWN
-UNRESOLVED = ~RESOLVED
+_UNRESOLVED_STATUSES = ("open", "acknowledged", "shelved")
 
 
 class Count(NamedTuple):
@@ -39,7 +37,9 @@ def status() -> sa.ColumnElement[str]:
 
 
 def with_status(wanted: Sequence[str]) -> Condition:
-    return status().in_(wanted)
+    """A query must name UNRESOLVED for the database to use the indexes of those items."""
+    found = status().in_(wanted)
+    return found if "resolved" in wanted else UNRESOLVED & found
 
 
 def period() -> sa.ColumnElement[int]:
@@ -53,9 +53,14 @@ def items() -> sa.Select[*tuple[Any, ...]]:
 
 
 def page(
-    connection: sa.Connection, conditions: Sequence[Condition], limit: int, offset: int = 0
+    connection: sa.Connection,
+    conditions: Sequence[Condition],
+    limit: int,
+    offset: int = 0,
+    *,
+    resolved: bool = False,
 ) -> Sequence[Row]:
-    """Unresolved items by severity and then newest first; after them, the last resolved."""
+    """Unresolved items by severity and then newest first. With `resolved`, those follow them."""
 
     def part(which: Condition, keys: Sequence[str], most: int, skipped: int) -> list[Row]:
         order = [_column[key].desc() for key in keys]
@@ -64,7 +69,7 @@ def page(
         return list(connection.execute(query.order_by(*order)))
 
     found = part(UNRESOLVED, ("severity", "start", "id"), limit, offset)
-    if len(found) < limit:
+    if resolved and len(found) < limit:
         passed = offset if found or not offset else count(connection, [UNRESOLVED, *conditions])
         found += part(RESOLVED, ("resolved_at", "id"), limit - len(found), max(offset - passed, 0))
     return found
@@ -96,15 +101,14 @@ def floods(connection: sa.Connection, conditions: Sequence[Condition], limit: in
 def count_unresolved(connection: sa.Connection) -> list[Count]:
     """Grouped in the order of an index, which spares the database a sort."""
     groups = _column["monitor", "asset", "owner", "queue", "severity"]
-    statuses, tally = status(), sa.func.count()
-    seen = [tally.filter(_shelved()), tally.filter(_acknowledged(), statuses == "acknowledged")]
-    query = sa.select(*groups, tally, *seen).where(UNRESOLVED).group_by(*groups)
-    counts = []
-    for *group, total, shelved, acknowledged in connection.execute(query):
-        split = {"shelved": shelved, "acknowledged": acknowledged}
-        split["open"] = total - shelved - acknowledged
-        counts += [Count._make((*group, *share)) for share in split.items() if share[1]]
-    return counts
+    tallies = [sa.func.count().filter(status() == name) for name in _UNRESOLVED_STATUSES]
+    query = sa.select(*groups, *tallies).where(UNRESOLVED).group_by(*groups)
+    return [
+        Count._make((*row[: len(groups)], name, items))
+        for row in at_once(connection, query)
+        for name, items in zip(_UNRESOLVED_STATUSES, row[len(groups) :], strict=True)
+        if items
+    ]
 
 
 def _shelved() -> Condition:

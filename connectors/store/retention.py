@@ -7,7 +7,7 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from furnacewatch.connectors.store import inbox, queue, schema
+from furnacewatch.connectors.store import inbox, schema
 from furnacewatch.connectors.store.database import matching
 
 _BEFORE = sa.bindparam("before", type_=sa.BigInteger)
@@ -57,7 +57,7 @@ def _trend_deletes(*owner: str) -> list[sa.Delete]:
 @cache
 def _record_deletes(*owner: str) -> list[sa.Delete]:
     incidents, evidence, events = schema.incidents, schema.evidence, schema.events
-    done = _older(incidents.c.end, owner) & incidents.c.outcome.is_not(None) & ~queue.OUTGROWN
+    done = _older(incidents.c.end, owner) & incidents.c.outcome.is_not(None) & ~schema.OUTGROWN
     return [
         evidence.delete().where(evidence.c.id.in_(sa.select(incidents.c.id).where(done))),
         incidents.delete().where(done),

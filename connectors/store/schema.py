@@ -60,12 +60,26 @@ incidents = sa.Table(
     optional("resolved_at", BigInteger),
     optional("resolved_severity", Integer),
     sa.Index(None, "monitor", "asset", "start"),
-    # These hold all that the queue is sorted, filtered and counted by, so no row is read.
-    sa.Index("incidents_in_order", "severity", "start", "id", *_PLACE, *_STATUS, "resolved_at"),
-    sa.Index("incidents_by_start", "start", "severity", *_STATUS, "resolved_at"),
-    sa.Index("incidents_by_place", *_PLACE, "severity", *_STATUS, "resolved_at"),
-    sa.Index("incidents_resolved", "resolved_at", "id", "severity", "start", *_PLACE, *_STATUS),
+    sa.Index(None, "asset", "start"),
 )
+# An outcome holds for the severity at which it was given.
+OUTGROWN = incidents.c.severity > sa.func.coalesce(*incidents.c["resolved_severity", "severity"])
+RESOLVED = incidents.c.resolved_at.is_not(None) & ~OUTGROWN
+UNRESOLVED = ~RESOLVED
+
+
+def _queue_index(name: str, *columns: str, where: sa.ColumnElement[bool] | None = None) -> None:
+    """It holds all that the queue is sorted, filtered and counted by, so no row is read."""
+    held = incidents.c[tuple(dict.fromkeys((*columns, *_STATUS, "resolved_at")))]
+    sa.Index(name, *held, sqlite_where=where, postgresql_where=where)
+
+
+# Years of resolved items must not slow the pages that show the others.
+_queue_index("unresolved_in_order", "severity", "start", "id", *_PLACE, where=UNRESOLVED)
+_queue_index("unresolved_by_place", *_PLACE, "severity", where=UNRESOLVED)
+_queue_index("unresolved_by_start", "start", "severity", where=UNRESOLVED)
+_queue_index("incidents_by_start", "start", "severity")
+_queue_index("incidents_resolved", "resolved_at", "id", "severity", "start", *_PLACE)
 
 # Apart from the incidents, so that scanning the queue stays quick.
 evidence = sa.Table(
@@ -84,6 +98,7 @@ events = sa.Table(
     required("reason"),
     optional("model_version", Integer),
     sa.Index(None, "monitor", "asset", "time"),
+    sa.Index(None, "time", "number"),
 )
 
 entries = sa.Table(

@@ -100,7 +100,7 @@ def _compile(console: Context, shift: Shift) -> Handover:
             "load": _load(connection, during, shift.hours, stale),
             "outstanding": queue.page(connection, [active], _LISTED),
             "shelved": queue.page(connection, [queue.with_status(["shelved"])], _LISTED),
-            "began": queue.page(connection, during, _LISTED),
+            "began": queue.page(connection, during, _LISTED, resolved=True),
             "actions": _actions(connection, clock - length, clock),
             "events": _events(connection, until - length, until - 1),
         }

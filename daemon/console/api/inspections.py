@@ -9,7 +9,7 @@ from pydantic import Field
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.audit import audit
 from furnacewatch.connectors.store.database import matching
-from furnacewatch.connectors.store.schema import SEVERITIES, events, evidence, incidents
+from furnacewatch.connectors.store.schema import RESOLVED, SEVERITIES, events, evidence, incidents
 from furnacewatch.daemon.console.api.shapes import (
     Action,
     Event,
@@ -135,7 +135,8 @@ def list_inspections(console: Console, wanted: Annotated[Listing, Query()]) -> I
         floods = queue.floods(connection, conditions, _FLOODS) if wanted.group_floods else []
         if floods:
             conditions.append(queue.period().not_in([flood.start for flood in floods]))
-        items = queue.page(connection, conditions, wanted.limit, wanted.offset)
+        resolved = "resolved" in wanted.status or not wanted.status
+        items = queue.page(connection, conditions, wanted.limit, wanted.offset, resolved=resolved)
         complete = len(items) < wanted.limit and not wanted.offset
         total = len(items) if complete else queue.count(connection, conditions)
     return Inspections.model_validate({"items": items, "total": total, "floods": floods})
@@ -176,7 +177,7 @@ def evidence_of(connection: sa.Connection, id: str) -> dict[str, Any]:
 def _similar(connection: sa.Connection, item: queue.Row) -> list[queue.Row]:
     """Those that share the kind or a channel, ranked by shared channels, kind and recency."""
     alike = matching(incidents, monitor=item.monitor, asset=item.asset, queue=item.queue)
-    query = queue.items().where(alike, queue.RESOLVED, incidents.c.id != item.id)
+    query = queue.items().where(alike, RESOLVED, incidents.c.id != item.id)
     candidates = connection.execute(query.order_by(incidents.c.start.desc()).limit(_COMPARED))
     channels = set(item.channels.split(";"))
 

@@ -1,6 +1,7 @@
 """The plant as it stands: every asset, and whether the daemon is well."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,7 @@ from pydantic import Field
 
 from furnacewatch.connectors.durations import millis, wall_millis
 from furnacewatch.connectors.store import queue, schema
-from furnacewatch.connectors.store.database import matching
+from furnacewatch.connectors.store.database import at_once, matching
 from furnacewatch.daemon.console.api.shapes import Given, Name, Severity, Shape, Time
 from furnacewatch.daemon.console.context import Console, Context
 
@@ -89,7 +90,7 @@ def summary(console: Console) -> Summary:
     return Summary.model_validate(
         {
             "problems": console.status.not_ready(),
-            "tally": dict(survey.whole),
+            "tally": survey.whole,
             "last_time": survey.last_time,
             "assets": len(survey.data),
             "stale": data["stale"],
@@ -173,38 +174,44 @@ class _Survey:
 
     def __init__(self, console: Context) -> None:
         column, monitors = schema.assets.c, list(console.config.monitors)
-        query = sa.select(*column["monitor", "asset", "last_time"], column.figures["written"])
+        written = sa.cast(column.figures["written"].as_string(), sa.BigInteger)
+        query = sa.select(*column["monitor", "asset", "last_time"], written)
         watched = column.monitor.in_(monitors), column.state != "retired"
         with console.store.read() as connection:
-            rows = connection.execute(query.where(*watched)).all()
+            rows = at_once(connection, query.where(*watched))
             counts = queue.count_unresolved(connection)
         rows = sorted(rows, key=lambda row: (monitors.index(row[0]), row[1]))
-        self.data = {(row[0], row[1]): _freshness(console, row[0], row[2], row[3]) for row in rows}
+        judges = {monitor: _freshness(console, monitor) for monitor in monitors}
+        self.data = {(monitor, asset): judges[monitor](*times) for monitor, asset, *times in rows}
         self.last_time = max((row[2] for row in rows if row[2] is not None), default=None)
-        self.whole: Counter[str] = Counter()
-        self.tallies: dict[tuple[str, str], Counter[str]] = {}
+        self.whole: dict[str, int] = {}
+        self.tallies: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
         for count in counts:
-            own = self.tallies.setdefault((count.monitor, count.owner), Counter())
-            for tally in (self.whole, own):
-                tally[count.status] += count.items
+            for tally in (self.whole, self.tallies[count.monitor, count.owner]):
+                tally[count.status] = tally.get(count.status, 0) + count.items
                 if count.status == "open":
-                    tally["severity"] = max(tally["severity"], count.severity)
+                    tally["severity"] = max(tally.get("severity", 0), count.severity)
 
     def urgency(self, place: tuple[str, str]) -> tuple[int, bool]:
-        tally = self.tallies.get(place, Counter())
-        return tally.get("severity", -1), self.data[place] == "stale"
+        return self.tallies.get(place, {}).get("severity", -1), self.data[place] == "stale"
 
 
 def _survey(console: Context) -> _Survey:
     return console.tallies.get("survey", lambda: _Survey(console))
 
 
-def _freshness(console: Context, monitor: str, last_time: int | None, written: int | None) -> str:
+def _freshness(console: Context, monitor: str) -> Callable[[int | None, int | None], str]:
+    """Judges an asset by its last stamp, and by when that last moved."""
     config, now = console.config, wall_millis()
     usual = timedelta(hours=_STALE_HOURS[config.monitors[monitor].kind])
-    if last_time and now - last_time <= millis(config.http.stale_after.get(monitor, usual)):
-        return "fresh"
-    return "catching_up" if written and now - written < _ARRIVING_MS else "stale"
+    oldest = now - millis(config.http.stale_after.get(monitor, usual))
+
+    def judge(last_time: int | None, written: int | None) -> str:
+        if last_time and last_time >= oldest:
+            return "fresh"
+        return "catching_up" if written and now - written < _ARRIVING_MS else "stale"
+
+    return judge
 
 
 def _described(
@@ -217,7 +224,7 @@ def _described(
         **figures,
         "kind": settings.kind,
         "warmup": settings.warmup,
-        "data": _freshness(console, row.monitor, row.last_time, figures.get("written")),
-        "tally": dict(survey.tallies.get((row.monitor, row.asset), {})),
+        "data": _freshness(console, row.monitor)(row.last_time, figures.get("written")),
+        "tally": survey.tallies.get((row.monitor, row.asset), {}),
         "profile": names.get(view.get("profile")),
     }
