@@ -1,6 +1,5 @@
 """The metrics' text, against Prometheus's own client library."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 from prometheus_client import generate_latest
@@ -15,7 +14,7 @@ ODD = 'a "b"\\n\n} 1\\ 高炉'
 
 def test_the_library_reads_odd_names_and_would_write_the_same_text(tmp_path):
     status = AssetStatus.of(driven("BF1").pipeline.assets["BF1"])
-    odd = replace(status, score=float("inf"), gauges=[Gauge("profile", 3, {"asset": "x" + ODD})])
+    odd = status._replace(score=float("inf"), gauges=[Gauge("profile", 3, {"asset": "x" + ODD})])
     site = Site(f"sqlite:///{tmp_path}/store.db")
     site.queue({"id": "a", "asset": ODD, "owner": ODD, "severity": 2})
     with site.serving({("wall", "BF1"): status, ("wall", ODD): odd}):
