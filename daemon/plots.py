@@ -6,8 +6,10 @@ Grey is normal. Colour marks what needs attention, and never does so alone.
 import html
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 import polars as pl
+from plotly.io.json import to_json_plotly
 
 from furnacewatch.daemon.monitors import part
 from furnacewatch.daemon.monitors.past import Past
@@ -56,8 +58,16 @@ def text(value: object) -> str:
 
 def figure(title: str, *traces: Any, x: str = "", y: str = "", **layout: Any) -> go.Figure:
     """A figure in the house style. `x` and `y` are the axis titles."""
-    drawn = go.Figure(list(traces), {"template": _TEMPLATE, "title": text(title), "height": 320})
-    return drawn.update_layout(xaxis_title=text(x), yaxis_title=text(y)).update_layout(**layout)
+    titles = {"title": text(title), "xaxis": {"title": text(x)}, "yaxis": {"title": text(y)}}
+    drawn = go.Figure(list(traces), {"template": {}, "height": 320, **titles})
+    return drawn.update_layout(layout) if layout else drawn
+
+
+def as_json(drawn: go.Figure) -> str:
+    """The house style is added here, since plotly would check and copy it for each figure."""
+    plain = drawn.to_dict()
+    plain["layout"]["template"] = _TEMPLATE
+    return str(to_json_plotly(plain, engine="json"))
 
 
 def line(table: pl.DataFrame, column: str, name: str = "", **style: Any) -> go.Scatter:
@@ -73,7 +83,7 @@ def line(table: pl.DataFrame, column: str, name: str = "", **style: Any) -> go.S
 
 def times(column: pl.Series) -> Array:
     """An array, since plotly checks a list item by item."""
-    return column.dt.replace_time_zone(None).to_numpy().astype("datetime64[s]").astype(str)
+    return column.dt.replace_time_zone(None).to_numpy().astype("datetime64[s]")
 
 
 def all_figures(past: Past) -> list[go.Figure]:
@@ -88,7 +98,7 @@ def score_figure(past: Past) -> go.Figure:
     incidents = alarming.top_k(_SHOWN_INCIDENTS, by="peak_score")
     marks = go.Scatter(
         x=times(incidents["start"]),
-        y=[0.98] * len(incidents),
+        y=np.full(len(incidents), 0.98),
         yaxis="y2",
         hoverinfo="x+text",
         text=[
@@ -98,15 +108,16 @@ def score_figure(past: Past) -> go.Figure:
         mode="markers",
         marker={"color": ALARM, "symbol": "triangle-down", "size": 9},
     )
-    drawn = figure(
+    limit = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
+    return figure(
         "Outlier score",
         line(past.timeline, "score", color=GREY),
         marks,
         y="score (above 1 is an outlier)",
         yaxis={"type": "log", "dtick": "D2", "minorloglabels": "complete"},
         yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
+        shapes=[limit | {"line": {"color": INK, "dash": "dash", "width": 1}}],
     )
-    return drawn.add_hline(1, line={"color": INK, "dash": "dash", "width": 1})
 
 
 def quality_figures(past: Past) -> list[go.Figure]:

@@ -8,7 +8,7 @@ import numpy as np
 from furnacewatch.connectors.batch import Batch, Layout
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.tables.batches import to_batch
+from furnacewatch.connectors.tables.batches import filled, to_batch, to_lazy_batch
 from furnacewatch.connectors.tables.columns import find_time
 from furnacewatch.connectors.tables.long import widen
 from furnacewatch.connectors.tables.reader import read_table
@@ -25,9 +25,14 @@ __all__ = ["FileOptions", "Recording", "load"]
 class Recording:
     """Both batches are in file order. `positions` and `Reject.offset` count the data rows."""
 
-    rows: Batch  # in the columns of `settings.layout()`
+    lazy_rows: Batch  # `rows`, whose values may be good only for slicing
     labels: Batch | None = None  # in the columns of `settings.label_layout()`
     notes: list[str] = field(default_factory=list)  # what reading assumed or left out
+
+    @property
+    def rows(self) -> Batch:
+        """In the columns of `settings.layout()`."""
+        return filled(self.lazy_rows)
 
 
 def load(path: Path, options: FileOptions | None = None) -> tuple[MonitorSettings, Recording]:
@@ -41,15 +46,16 @@ def load(path: Path, options: FileOptions | None = None) -> tuple[MonitorSetting
     )
     table = _wide_table(read_table(Path(path), dialect), fields, options)
     settings = monitor_settings(inference.with_channels(fields, table, options))
-    recording = Recording(to_batch(table, settings.layout()), notes=table.notes)
+    rows = to_lazy_batch(table, settings.layout())
+    recording = Recording(rows, notes=table.notes)
 
     if options.labels or options.labels_sheet:
         if settings.labels is None:
             raise InputError("name the column of the labels with --target")
         dialect = replace(dialect, sheet=options.labels_sheet)
         apart = read_table(Path(options.labels or path), dialect)
-        recording.labels = _labels_apart(apart, settings, recording.rows)
-        _note_strangers(recording.labels, recording.rows, apart.notes)
+        recording.labels = _labels_apart(apart, settings, rows)
+        _note_strangers(recording.labels, rows, apart.notes)
         recording.notes += [f"In the labels: {note}" for note in apart.notes]
     elif settings.labels is not None:
         if options.target or any(map(table.has, settings.labels.targets)):

@@ -1,6 +1,6 @@
 """Run a recording through the daemon's pipeline, in time order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,7 @@ from furnacewatch.daemon.tables import (
 )
 from furnacewatch.daemon.verdicts import numeric_columns
 
-_CHUNK_ROWS = 20_000
+_CHUNK_CELLS = 1 << 20
 _TIMELINE_STEPS = 2000
 _END_OF_TIME = 2**62
 
@@ -30,12 +30,13 @@ _END_OF_TIME = 2**62
 @dataclass(slots=True)
 class Replayed:
     pipeline: Pipeline
-    rows: Batch
+    asset_names: Sequence[str]
     verdicts: pl.DataFrame  # in input order; rejected rows have a `reason`
     incidents: pl.DataFrame
     events: pl.DataFrame
     series: dict[str, pl.DataFrame]
-    judged: pl.DataFrame  # the verdict of each of `rows`, in time order, with its `row`
+    judged: pl.DataFrame  # in each asset's time order, with each verdict's `row` in the batch
+    running: pl.Series | None  # the on-blast channel, by `row`
 
     @property
     def assets(self) -> list[str]:
@@ -46,10 +47,10 @@ class Replayed:
         pipeline = self.pipeline
         own = pl.lit(True) if pipeline.kind.pooled else pl.col("asset") == asset
         judged = self.judged.filter(own)
-        step = -(-len(judged) // _TIMELINE_STEPS)
+        step = pl.int_range(pl.len()) // -(-len(judged) // _TIMELINE_STEPS)
         latest = ["time", "state", "model_version", *numeric_columns(pipeline.kind)]
         timeline = (
-            judged.group_by(step=pl.int_range(pl.len()) // step, maintain_order=True)
+            judged.group_by(step=step, maintain_order=True)
             .agg(
                 pl.col(latest).drop_nulls().last(),
                 pl.col("score").max(),
@@ -57,26 +58,21 @@ class Replayed:
             )
             .drop("step")
         )
+        channels = timeline.select("time")
+        if self.running is not None:
+            blast = self.running.gather(judged["row"]).to_frame("blast")
+            means = blast.group_by(step=step, maintain_order=True).mean()["blast"]
+            channels = channels.with_columns(means.alias(self.running.name))
         return Past(
             pipeline.settings,
             asset,
             pipeline.assets[asset].watcher.view(),
             timeline,
-            self._channel_means(judged["row"].to_numpy(), step, timeline["time"]),
+            channels,
             self.incidents.filter(own),
             self.events.filter(own),
             {name: table.filter(own) for name, table in self.series.items()},
         )
-
-    def _channel_means(self, rows: np.ndarray, step: int, times: pl.Series) -> pl.DataFrame:
-        names = list(self.pipeline.settings.layout().channels)
-        means = np.empty((len(times), len(names)))
-        with np.errstate(invalid="ignore"):
-            for index in range(len(times)):
-                values = self.rows.values[rows[index * step : (index + 1) * step]]
-                present = ~np.isnan(values)
-                means[index] = values.sum(axis=0, where=present) / present.sum(axis=0)
-        return pl.DataFrame(means, names, orient="row", nan_to_null=True).with_columns(times)
 
 
 def replay(
@@ -86,31 +82,45 @@ def replay(
     progress: Callable[[int], object] = lambda rows: None,
 ) -> Replayed:
     """`progress` is told how many more rows have been judged."""
-    pipeline, rows = Pipeline(name, settings), recording.rows
+    pipeline, rows = Pipeline(name, settings), recording.lazy_rows
     if recording.labels is not None:
         _post_labels(pipeline, recording.labels, set(rows.asset_names))
-    order = np.argsort(rows.times, kind="stable")
-    tables = []
+    tables, blast = [], np.empty(len(rows) if settings.running else 0)
     with threadpool_limits(1):
-        for chunk in np.array_split(order, len(order) // _CHUNK_ROWS + 1):
-            batch = rows.take(chunk)
-            batch.positions = chunk
-            tables.append(verdicts_table(pipeline.process(pipeline.group(batch))))
-            progress(len(chunk))
+        for batch in _chunks(recording, pipeline):
+            if settings.running:
+                column = settings.layout().channels.index(settings.running.channel)
+                blast[batch.positions] = batch.values[:, column]
+            tables.append(verdicts_table(pipeline.process(batch)).drop("number"))
+            progress(len(batch))
         for asset in pipeline.assets.values():
             asset.open_labels(before=_END_OF_TIME)
-    judged = pl.concat(tables).drop("number").rename({"position": "row"})
+    judged = pl.concat(tables).rename({"position": "row"})
     changes = pipeline.changes
     entries = changes.entries
     return Replayed(
         pipeline,
-        rows,
+        rows.asset_names,
         _in_input_order(judged, rows),
         incidents_table(incident.row() for incident in changes.incidents.values()),
         events_table({event.id: event._asdict() for event in changes.events}.values()),
         series_tables((it.series, it.asset, it.time, it.fields) for it in entries.values()),
         judged,
+        settings.running and pl.Series(settings.running.channel, blast, nan_to_null=True),
     )
+
+
+def _chunks(recording: Recording, pipeline: Pipeline) -> Iterator[Batch]:
+    """Asset after asset, each in time order. Their `positions` are rows of the recording."""
+    rows = recording.lazy_rows
+    order = np.lexsort((rows.times,) if pipeline.kind.pooled else (rows.times, rows.assets))
+    in_file_order = (order[1:] > order[:-1]).all()
+    size = _CHUNK_CELLS // (len(pipeline.settings.channels) + 20)
+    for start in range(0, len(order), size):
+        part = slice(start, start + size)
+        batch = rows.take(part) if in_file_order else recording.rows.take(order[part])
+        batch.positions = order[part]
+        yield batch
 
 
 def _post_labels(pipeline: Pipeline, labels: Batch, assets: set[str]) -> None:
@@ -122,7 +132,7 @@ def _post_labels(pipeline: Pipeline, labels: Batch, assets: set[str]) -> None:
 def _in_input_order(judged: pl.DataFrame, rows: Batch) -> pl.DataFrame:
     positions = pl.Series("position", rows.positions).gather(judged["row"])
     verdicts = judged.drop("row").with_columns(positions)
-    rejected = rejected_table(rows.rejects).drop("partition")
+    rejected = rejected_table(rows.rejects)
     both = pl.concat([verdicts, rejected], how="diagonal")
     if not both["position"].is_sorted():
         both = both.sort("position", maintain_order=True)

@@ -59,9 +59,17 @@ def verdicts_table(verdicts: Verdicts) -> pl.DataFrame:
 
 
 def rejected_table(rejects: list[Reject]) -> pl.DataFrame:
-    """The verdicts of records that gave no row. The columns that it lacks are empty."""
-    schema = {"partition": pl.Int32, "position": pl.Int64, "reason": pl.String}
-    rows = [(item.partition, item.offset, item.explanation) for item in rejects]
+    """The verdicts of a file's rows that could not be judged. The columns it lacks are empty."""
+    schema: dict[str, Any] = {
+        "position": pl.Int64,
+        "reason": pl.String,
+        "time": UTC_TIME,
+        "asset": pl.String,
+    }
+    rows = [
+        (it.offset, it.explanation, getattr(it, "time", None), getattr(it, "asset", None))
+        for it in rejects
+    ]
     table = pl.DataFrame(rows, schema, orient="row")
     return table.with_columns(state=pl.lit("rejected"), outlier=False)
 

@@ -1,9 +1,11 @@
 """From a table to the batch that a monitor reads."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import DEFAULT_ASSET, Batch, Layout, Reject
 from furnacewatch.connectors.durations import DAY_MS, MINUTE_MS, wall_millis
@@ -14,11 +16,46 @@ from furnacewatch.connectors.tables import cells
 from furnacewatch.connectors.tables.table import Table
 from furnacewatch.connectors.times import to_millis
 
-_BLOCK_ROWS = 2000  # small enough to stay in the cache
+_BLOCK_CELLS = 1 << 17  # few enough to stay in the cache
+
+
+@dataclass(frozen=True, slots=True)
+class RejectedRow(Reject):
+    """With whatever of its time and asset could be read."""
+
+    time: int | None = None
+    asset: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _LazyMatrix:
+    """Columns that become a matrix one slice at a time, so that a file is not held twice."""
+
+    columns: pl.DataFrame
+
+    def __getitem__(self, rows: slice) -> NDArray[np.float64]:
+        columns = self.columns[rows]
+        values, step = np.empty(columns.shape), _BLOCK_CELLS // columns.width + 500
+        for start in range(0, len(values), step):
+            block = values[start : start + step]
+            block[:] = columns.slice(start, step).to_numpy()
+            blank_absurd(block)
+        return values
 
 
 def to_batch(table: Table, layout: Layout) -> Batch:
     """Each data row becomes a row or a reject, numbered from 0 in file order."""
+    return filled(to_lazy_batch(table, layout))
+
+
+def filled(batch: Batch) -> Batch:
+    """Turn a lazy batch into an ordinary one, in place."""
+    batch.values = batch.values[:]
+    return batch
+
+
+def to_lazy_batch(table: Table, layout: Layout) -> Batch:
+    """Until it is `filled`, its values can only be sliced, as `take` of a slice does."""
     channels = [table.column(name) for name in layout.channels]
     texts = [cells.as_texts(table.column(name)) for name in layout.texts]
     assets = table.assets
@@ -27,32 +64,41 @@ def to_batch(table: Table, layout: Layout) -> Batch:
     times = read_times(table, layout, assets)
     rejects = find_rejects(table, layout, times, assets)
     count = len(times)
-
-    numbers = {str(n): read_numbers(table, column) for n, column in enumerate(channels)}
-    values = np.empty((count, 0))
-    if numbers:
-        values = pl.DataFrame(numbers).to_numpy(order="c", writable=True)
-        for block in np.array_split(values, count // _BLOCK_ROWS + 1):
-            blank_absurd(block)
-    words = np.empty((count, len(texts)), dtype=object)
-    for position, column in enumerate(texts):
-        words[:, position] = column.to_numpy()
-    names, codes = [DEFAULT_ASSET], np.zeros(count, np.int32)
-    if assets is not None:
-        names = assets.drop_nulls().unique(maintain_order=True).to_list()
-        if len(names) > MAX_ASSETS:
-            raise InputError(f"{table.source}: {assets.name!r} names over {MAX_ASSETS:,} assets")
-        codes = assets.cast(pl.Enum(names)).to_physical().fill_null(0).to_numpy().astype(np.int32)
-
-    millis = times.fill_null(0).to_numpy(writable=True)
-    rows = np.arange(count, dtype=np.int64)
-    batch = Batch(millis, codes, names, values, words, np.zeros(count, np.int32), rows)
     if len(rejects) == count:
         raise InputError(f"{table.source}: no row can be used; {rejects[0].detail}")
-    if rejects:
-        batch = batch.take(np.delete(rows, [reject.offset for reject in rejects]))
-    batch.rejects = rejects + [replace(r, offset=n) for n, r in enumerate(table.rejects, count)]
-    return batch
+    kept = np.ones(count, bool)
+    kept[[reject.offset for reject in rejects]] = False
+    positions = np.flatnonzero(kept)
+    words = np.empty((len(positions), len(texts)), dtype=object)
+    for place, column in enumerate(texts):
+        words[:, place] = column.filter(kept).to_numpy()
+    return Batch(
+        times.filter(kept).to_numpy(writable=True),
+        *_asset_codes(table, assets, kept),
+        _lazy_values([read_numbers(table, column) for column in channels], kept),
+        words,
+        np.zeros(len(positions), np.int32),
+        positions,
+        rejects + [replace(it, offset=row) for row, it in enumerate(table.rejects, count)],
+    )
+
+
+def _asset_codes(
+    table: Table, assets: pl.Series | None, kept: NDArray[np.bool_]
+) -> tuple[NDArray[np.int32], list[str]]:
+    if assets is None:
+        return np.zeros(kept.sum(), np.int32), [DEFAULT_ASSET]
+    names = assets.drop_nulls().unique(maintain_order=True).to_list()
+    if len(names) > MAX_ASSETS:
+        raise InputError(f"{table.source}: {assets.name!r} names over {MAX_ASSETS:,} assets")
+    return assets.filter(kept).cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32), names
+
+
+def _lazy_values(numbers: list[pl.Series], kept: NDArray[np.bool_]) -> NDArray[np.float64]:
+    if not numbers:
+        return np.empty((kept.sum(), 0))
+    columns = pl.DataFrame({str(place): column for place, column in enumerate(numbers)})
+    return cast(NDArray[np.float64], _LazyMatrix(columns if kept.all() else columns.filter(kept)))
 
 
 def read_numbers(table: Table, column: pl.Series) -> pl.Series:
@@ -87,9 +133,10 @@ def find_rejects(
     def reject(flags: pl.Series, reason: str, fault: str, shown: str | None = None) -> None:
         rows = flags.arg_true()
         written = table.column(shown).gather(rows).cast(pl.String) if shown else [None] * len(rows)
-        for row, cell in zip(rows, written, strict=True):
+        owners = [DEFAULT_ASSET] * len(rows) if assets is None else assets.gather(rows)
+        for row, cell, time, asset in zip(rows, written, times.gather(rows), owners, strict=True):
             detail = f"data row {row + 1}: " + fault.replace("{}", repr((cell or "")[:40]), 1)
-            found.setdefault(row, Reject(0, row, reason, detail))
+            found.setdefault(row, RejectedRow(0, row, reason, detail, time=time, asset=asset))
 
     if table.broken is not None:
         reject(table.broken, "wrong shape", "more cells than the header has names")

@@ -7,6 +7,7 @@ import polars as pl
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.times import DATE
 
+COMMENT = "# "
 _NO_READING = (
     r"(?i)^(?:#.*[!?]|#n/?[av]|#+|[-\u2013\u2014?*/.]+"  # spreadsheets, and people
     r"|<?n/?a>?|n\.a\.|-?nan|nat|null|none|\\n|[+-]?inf(?:inity)?|missing|err(?:or)?"  # programs
@@ -72,15 +73,18 @@ def decimal_marks(columns: Iterable[pl.Series]) -> set[str]:
 
 def to_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     """Null for whatever is not a number with this decimal mark."""
-    if decimal == ".":
-        numbers = cells.cast(pl.Float64, strict=False)
-        rest = (numbers.is_null() & cells.is_not_null()).arg_true()
-        return numbers.scatter(rest, _parse(cells.gather(rest), ".", ",")) if len(rest) else numbers
-    return _parse(cells, ",", ".")
+    thousands = "," if decimal == "." else "."
+    # A point that groups thousands must not pass for a decimal one.
+    plain = cells if decimal == "." else cells.str.replace_many([",", "."], [".", ","])
+    numbers = plain.cast(pl.Float64, strict=False)
+    rest = (numbers.is_null() & cells.is_not_null()).arg_true()
+    if len(rest):
+        numbers.scatter(rest, _parse(cells.gather(rest), decimal, thousands))
+    return numbers
 
 
 def units(cells: pl.Series) -> list[str]:
-    written = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).str.normalize("NFKC")
+    written = cells.filter(cells.str.contains("[^0-9.,+-]")).str.normalize("NFKC")
     return tidy(written.str.extract(f"({_UNIT})")).drop_nulls().unique().sort().to_list()
 
 

@@ -81,7 +81,8 @@ def _counts_time(column: pl.Series) -> bool:
     words = re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name)
     unit = counted_unit(column) if re.search(_TIME_NAME, words) else None
     if unit == "excel":  # so can a duration or a temperature called T look like Excel's days
-        return column.drop_nulls().is_sorted() or column.drop_nulls().is_sorted(descending=True)
+        days = column.cast(pl.Float64).drop_nulls().drop_nans()
+        return days.is_sorted() or days.is_sorted(descending=True)
     return unit is not None
 
 
@@ -98,7 +99,7 @@ def _drop_rows_without_data(table: Table) -> None:
     if first.dtype == pl.String:
         totals = first.str.contains(_SUMMARY)
         footer = totals & (not totals.head(-_FOOTER_ROWS).any())
-        comment = first.str.starts_with("# ") & frame.to_series(frame.width - 1).is_null()
+        comment = first.str.starts_with(cells.COMMENT) & frame.to_series(frame.width - 1).is_null()
         aside = footer | comment | (first.str.strip_chars(" \ufeff") == first.name)
         if 0 < aside.sum() <= len(frame) / 2:
             table.notes.append(

@@ -3,7 +3,9 @@
 import gzip
 import io
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
@@ -20,7 +22,8 @@ def read_table(path: Path, dialect: Dialect | None = None) -> Table:
     """The content tells the format; the file's extension does not matter."""
     dialect = dialect or Dialect()
     try:
-        return settle(_parse(_read_bytes(path), str(path), dialect), dialect)
+        with path.open("rb") as file:
+            return settle(_parse(_unpacked(file), str(path), dialect), dialect)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
@@ -29,31 +32,44 @@ def read_table(path: Path, dialect: Dialect | None = None) -> Table:
         raise InputError(f"{path}: the file is damaged: {str(error).splitlines()[0]}") from None
 
 
-def _read_bytes(path: Path) -> bytes:
-    too_large = InputError(f"larger than {MAX_BYTES >> 30} GiB: split it by period or asset")
-    if path.stat().st_size > MAX_BYTES:
-        raise too_large
-    data = path.read_bytes()
-    if not data.startswith(_GZIP):
-        return data
-    unpacked = io.BytesIO()
-    with gzip.GzipFile(fileobj=io.BytesIO(data)) as packed:
-        while unpacked.write(packed.read(1 << 24)):
-            if unpacked.tell() > MAX_BYTES:
-                raise too_large
-    return unpacked.getvalue()
+def _unpacked(file: BinaryIO) -> BinaryIO:
+    """A file that can be read twice. A pipe's or a gzip file's content is held in memory."""
+    if not file.seekable():
+        file = _held(file.read)
+    _check_size(file.seek(0, io.SEEK_END))
+    return _held(gzip.GzipFile(fileobj=file).read) if _opening(file).startswith(_GZIP) else file
 
 
-def _parse(data: bytes, source: str, dialect: Dialect) -> Table:
-    if data.startswith(_WORKBOOKS):
+def _held(read: Callable[[int], bytes]) -> BinaryIO:
+    held = io.BytesIO()
+    while held.write(read(1 << 24)):
+        _check_size(held.tell())
+    return held
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"larger than {MAX_BYTES >> 30} GiB: split it by period or asset")
+
+
+def _opening(file: BinaryIO) -> bytes:
+    file.seek(0)
+    opening = file.read(4)
+    file.seek(0)
+    return opening
+
+
+def _parse(file: BinaryIO, source: str, dialect: Dialect) -> Table:
+    opening = _opening(file)
+    if opening in _WORKBOOKS:
         from furnacewatch.connectors.tables.workbook import read_workbook
 
-        return read_workbook(data, source, dialect)
+        return read_workbook(file.read(), source, dialect)
     if dialect.sheet is not None:
         raise InputError(f"not a workbook, so it has no sheet {dialect.sheet!r}")
-    if data.startswith(_PARQUET):
-        frame = pl.read_parquet(data)
+    if opening == _PARQUET:
+        frame = pl.read_parquet(file.read())
         flat = [name for name, kind in frame.schema.items() if not kind.is_nested()]
         index = [name for name in flat if name.startswith("__index_level_")]
         return Table(source, frame[flat], unnamed=index)
-    return read_delimited(data, source, dialect)
+    return read_delimited(file, source, dialect)

@@ -46,7 +46,7 @@ def replay(
     tell(recording.notes)
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
-    with progress_bar("Replaying", len(recording.rows)) as advance:
+    with progress_bar("Replaying", len(recording.lazy_rows)) as advance:
         replayed = replay(recording, settings, name, advance)
     totals = Totals.of(replayed)
     cautions = warnings(replayed, totals)

@@ -17,7 +17,7 @@ _STYLES = ((HOT, 2.2), (INK, 1.4), (CATEGORIES[0], 1.4), (CATEGORIES[1], 1.4))
 
 
 def as_json(figures: Iterable[go.Figure]) -> str:
-    return '{"items":[' + ",".join(drawn.to_json(validate=False) for drawn in figures) + "]}"
+    return '{"items":[' + ",".join(map(plots.as_json, figures)) + "]}"
 
 
 def wall(settings: MonitorSettings, view: dict[str, Any]) -> list[go.Figure]:

@@ -44,5 +44,11 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"shown": shown, "yaml": as_yaml, "thousands": "{:,}".format}
-    templates.filters["script"] = lambda figure: Markup(figure.to_json().replace("<", r"\u003c"))
+    templates.filters["script"] = _script
     return templates
+
+
+def _script(figure: Any) -> Markup:
+    from furnacewatch.daemon.plots import as_json
+
+    return Markup(as_json(figure).replace("<", r"\u003c"))

@@ -49,7 +49,7 @@ def warnings(replayed: Replayed, totals: Totals) -> list[str]:
     if "rejected" in totals.states:
         first = replayed.verdicts["reason"].drop_nulls()[0]
         said.append(f"Rejected rows: {totals.states['rejected']:,}. The first is {first}.")
-    if not replayed.pipeline.kind.shares_stamps and len(replayed.rows.asset_names) == 1:
+    if not replayed.pipeline.kind.shares_stamps and len(replayed.asset_names) == 1:
         repeats = int((replayed.judged["time"].to_physical().diff() == 0).sum())
         if repeats > totals.rows / 20:
             said.append(

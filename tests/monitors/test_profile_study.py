@@ -75,7 +75,7 @@ def test_the_wall_map_shows_the_hot_spot_and_hatches_the_dead_sensor():
     assert np.argmax(cells.marker.color) == 9
     assert np.flatnonzero(cells.marker.pattern.shape).tolist() == [22]
     assert (cells.y[9], cells.base[9], cells.x[9]) == (2, 45, 90)
-    assert [trace.name for trace in titled(drawn, "timeline").data[1:]] == ["blast", "silicon"]
+    assert [trace.name for trace in titled(drawn, "timeline").data[-2:]] == ["blast", "silicon"]
     assert len(titled(drawn, "ranked").data[0].x) == 3
 
 

@@ -65,38 +65,35 @@ def timeline_figure(past: Past, portraits: Portraits) -> go.Figure:
     """The profile over time, above the blast and the silicon where they are known."""
     names = {portrait["id"]: _name(portrait) for portrait in portraits}
     steps = past.timeline.filter(pl.col("profile").is_not_null())
-    ids = steps["profile"].cast(pl.Int64).to_list()
-    lanes = {profile: lane for lane, profile in enumerate(sorted({*ids}))}
-    labels = [names.get(profile, f"Profile {profile} (retired)") for profile in lanes]
-    marks = go.Scatter(
-        x=plots.times(steps["time"]),
-        y=[lanes[profile] for profile in ids],
-        mode="markers",
-        marker={
-            "symbol": "line-ns",
-            "size": 12,
-            "line": {"width": 2, "color": [_colour(profile) for profile in ids]},
-        },
-        hoverinfo="x+y",
-    )
+    ids, lanes = np.unique(steps["profile"].cast(pl.Int64).to_numpy(), return_inverse=True)
+    times, colours = plots.times(steps["time"]), np.array([_colour(it) for it in ids])[lanes]
+    marks = [  # a trace for each colour, since plotly is slow to check a list of them
+        go.Scatter(
+            x=times[colours == colour],
+            y=lanes[colours == colour],
+            mode="markers",
+            marker={"symbol": "line-ns", "size": 12, "line": {"width": 2, "color": colour}},
+            hoverinfo="x+y",
+        )
+        for colour in np.unique(colours).tolist()
+    ]
     below = _companions(past)
-    top = 26 * min(len(lanes), 16) + 30
+    top = 26 * min(len(ids), 16) + 30
     total = top + 110 * len(below)
-    drawn = figure("Profile timeline", marks, height=total + 100, showlegend=False)
-    drawn.update_layout(
-        yaxis={
+    axes = {
+        "xaxis": {"anchor": f"y{len(below) + 1}" if below else "y"},
+        "yaxis": {
             "domain": [1 - top / total, 1],
-            "tickvals": list(lanes.values()),
-            "ticktext": labels,
-            "range": [len(lanes) - 0.4, -0.6],
+            "tickvals": list(range(len(ids))),
+            "ticktext": [names.get(profile, f"Profile {profile} (retired)") for profile in ids],
+            "range": [len(ids) - 0.4, -0.6],
         },
-        xaxis_anchor=f"y{len(below) + 1}" if below else "y",
-    )
+    }
     for axis, trace in enumerate(below, start=2):
         floor = 110 * (len(below) + 1 - axis) / total
-        drawn.add_trace(trace.update(yaxis=f"y{axis}"))
-        drawn.layout[f"yaxis{axis}"] = {"domain": [floor, floor + 92 / total], "title": trace.name}
-    return drawn
+        trace.yaxis = f"y{axis}"
+        axes[f"yaxis{axis}"] = {"domain": [floor, floor + 92 / total], "title": trace.name}
+    return figure("Profile timeline", *marks, *below, height=total + 100, showlegend=False, **axes)
 
 
 def rank_figure(portraits: Portraits) -> go.Figure:

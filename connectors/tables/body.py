@@ -1,0 +1,143 @@
+"""The data rows of a text table, which polars reads a piece at a time to keep memory low."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from furnacewatch.connectors.tables import cells
+
+SURPLUS = "\0surplus"  # one more column than the header has, which a sound row leaves empty
+PIECE_BYTES = 4 << 20
+
+
+class _NotPlainError(Exception):
+    """A cell among the numbers needs the closer look that a column of text gets."""
+
+
+class _StrayQuoteError(Exception):
+    """The quotes do not pair up, or a pair of them swallows rows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    file: BinaryIO  # UTF-8
+    start: int  # the place in it of the first data row
+    separator: str
+    names: list[str]
+    numeric: Sequence[str]  # the columns whose first rows hold numbers
+    decimal: str
+
+    def read(self) -> pl.DataFrame:
+        """The numeric columns are numbers if all their cells are plain. All else is text.
+
+        A word for "no reading" is NaN and not null, since a row of such words is no empty row.
+        """
+        try:
+            return pl.concat(map(self._read_piece, self._pieces()))
+        except _NotPlainError:
+            return replace(self, numeric=()).read()
+        except _StrayQuoteError:
+            self.file.seek(self.start)
+            return self._parse(b"\n" + self._requote(self.file.read()), ())
+
+    def _pieces(self) -> Iterator[bytes]:
+        """Whole rows after an empty line, which keeps polars from reading magic into them."""
+        file = self.file
+        file.seek(self.start)
+        while block := file.read(PIECE_BYTES):
+            piece = b"".join([b"\n", block, file.readline()])
+            yield piece + file.read() if _count(piece, '"') % 2 else piece
+
+    def _read_piece(self, piece: bytes) -> pl.DataFrame:
+        try:
+            frame = self._parse(piece, self.numeric)
+        except pl.exceptions.ComputeError:
+            if not self.numeric:
+                raise _StrayQuoteError from None
+            frame = self._parse_among_words(piece)
+        texts = [column for column in frame if column.dtype == pl.String]
+        if b'"' in piece and any(map(self._hides_rows, texts)):
+            raise _StrayQuoteError
+        if self.numeric and self.decimal == ",":  # polars would take 1.234 for a fraction
+            in_texts = sum(text.str.count_matches(".", literal=True).sum() for text in texts)
+            if in_texts < _count(piece, "."):
+                raise _NotPlainError
+        return frame
+
+    def _parse(self, piece: bytes, numeric: Sequence[str]) -> pl.DataFrame:
+        return pl.read_csv(
+            piece,
+            has_header=False,
+            separator=self.separator,
+            skip_lines=1,
+            schema=dict.fromkeys([*self.names, SURPLUS], pl.String())
+            | dict.fromkeys(numeric, pl.Float64()),
+            decimal_comma=bool(numeric) and self.decimal == ",",
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+        )
+
+    def _parse_among_words(self, piece: bytes) -> pl.DataFrame:
+        try:
+            frame = self._parse(piece, ())
+        except pl.exceptions.ComputeError:
+            raise _StrayQuoteError from None
+        return frame.with_columns(self._numbers(frame[name]) for name in self.numeric)
+
+    def _numbers(self, written: pl.Series) -> pl.Series:
+        pointed = written.str.replace(",", ".", literal=True) if self.decimal == "," else written
+        numbers = pointed.cast(pl.Float64, strict=False)
+        if numbers.count() == written.count():
+            return numbers
+        words = (numbers.is_null() & written.is_not_null()).arg_true()
+        said = written.gather(words)
+        if not (cells.is_no_reading(said) & ~said.str.starts_with(cells.COMMENT)).all():
+            raise _NotPlainError
+        return numbers.scatter(words, np.nan)
+
+    def _hides_rows(self, text: pl.Series) -> bool:
+        return any(map(self._is_rows, text.filter(text.str.contains("\n", literal=True))))
+
+    def _is_rows(self, cell: str) -> bool:
+        """Two stray quotes make one cell of all between them, separators and line breaks too."""
+        breaks = cell.count("\n")
+        return breaks > 0 and cell.count(self.separator) >= max(len(self.names) - 1, 2, breaks)
+
+    def _requote(self, data: bytes) -> bytes:
+        """Write the quotes again in the strict way. A stray one spoils only its line."""
+        lines = [line + "\n" for line in data.decode().replace("\r", "").split("\n")]
+        out = io.StringIO()
+        writer = csv.writer(out, delimiter=self.separator, lineterminator="\n")
+        at = 0
+        while at < len(lines):
+            if '"' not in lines[at]:
+                out.write(lines[at])
+                at += 1
+                continue
+            reader = csv.reader(
+                lines[at : at + 20], delimiter=self.separator, skipinitialspace=True, strict=True
+            )
+            try:
+                row = next(reader)
+            except csv.Error:
+                row = None
+            if row is None or any(map(self._is_rows, row)):
+                writer.writerow(lines[at].rstrip("\n").replace('"', "").split(self.separator))
+                at += 1
+            else:
+                writer.writerow(row)
+                at += reader.line_num
+        return out.getvalue().encode()
+
+
+def _count(data: bytes, letter: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    if letter.encode() not in data:
+        return 0
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(letter)))
