@@ -13,7 +13,8 @@ import polars as pl
 from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
-from furnacewatch.connectors.simulator.fleet import HOUR, Fleet
+from furnacewatch.connectors.durations import HOUR_MS
+from furnacewatch.connectors.simulator.fleet import Fleet
 from furnacewatch.daemon.config import monitor_settings
 from furnacewatch.daemon.monitors.fleet.model import Reports, fit
 from tests.monitors.harness import START, batch_of, replay_arrays
@@ -71,7 +72,7 @@ def changes():
         moved = replayed.verdicts.filter(asset="BF01")["group"][200:]
         delays["group_change"] += (moved != moved[0]).arg_true()[:1].to_list()
         for asset, kind, start in replayed.incidents["asset", "kind", "start"].rows():
-            hours = (start.timestamp() * 1000 - START) / HOUR - 200
+            hours = (start.timestamp() * 1000 - START) / HOUR_MS - 200
             if (asset, kind) == ("BF02", "rank_fall") and hours >= 0:
                 delays[kind].append(hours)
             elif asset not in ("BF01", "BF02") or hours < 0:

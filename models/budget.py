@@ -1,5 +1,6 @@
 """Pick the top share of a stream, one item at a time, without overspending."""
 
+import math
 from bisect import bisect_left, bisect_right, insort
 from dataclasses import dataclass, field
 
@@ -23,18 +24,21 @@ class Budget:
 
     def pick(self, priorities: Floats, share: float) -> Flags:
         """Which items to inspect. A NaN priority is never picked and earns nothing."""
-        picked = np.zeros(len(priorities), np.bool_)
-        most = max(share * self.window, 1.0)
-        for index, priority in enumerate(priorities.tolist()):
-            if priority != priority:
-                continue
-            self._remember(priority)
-            self.credit = min(self.credit + share, most)
-            # Half of its ties count as above an item, so that a flat stream picks nothing.
-            below = (bisect_left(self.ranked, priority) + bisect_right(self.ranked, priority)) / 2
-            if self.credit >= 1 and below >= (1 - share) * len(self.ranked):
-                self.credit -= 1
-                picked[index] = True
+        return np.array([self.offer(priority, share) for priority in priorities.tolist()], np.bool_)
+
+    def offer(self, priority: float, share: float, least: float = -math.inf) -> bool:
+        """Whether to inspect one item. Below `least`, it ranks as 0 and is never picked."""
+        if priority != priority:
+            return False
+        eligible = priority >= least
+        self._remember(priority if eligible else 0.0)
+        self.credit = min(self.credit + share, max(share * self.window, 1.0))
+        if not eligible or self.credit < 1:
+            return False
+        # Half of its ties count as above an item, so that a flat stream picks nothing.
+        below = (bisect_left(self.ranked, priority) + bisect_right(self.ranked, priority)) / 2
+        picked = below >= (1 - share) * len(self.ranked)
+        self.credit -= picked
         return picked
 
     def rebase(self, priorities: Floats) -> None:

@@ -94,7 +94,7 @@ class Trainer(Generic[Network]):
     ) -> None:
         self.network, self.loss, self.rng = network, loss, rng
         self.rate, self.batch_size = rate, batch_size
-        self._moments = jax.jit(optax.scale_by_adam().init)(network)
+        self._moments = _first_moments(network)
 
     def train(self, *columns: Array, rounds: int = 1) -> float:
         """Train on arrays that have a row per example. Returns the last round's mean loss."""
@@ -123,6 +123,7 @@ def _round(
     return network, moments, values.mean()
 
 
+_first_moments = jax.jit(optax.scale_by_adam().init)
 _compiled_round = jax.jit(_round, static_argnums=0)
 
 

@@ -29,7 +29,8 @@ class Ring:
         return self.total - len(self)
 
     def append(self, rows: Array) -> None:
-        self._reserve(rows)
+        if not self.total or len(self.cells) < self.capacity:
+            self._reserve(rows)
         self.total += len(rows)
         rows = rows[-self.capacity :]
         start = (self.total - len(rows)) % self.capacity

@@ -1,4 +1,4 @@
-"""Standardisation that wild values, gaps and constant columns do not upset."""
+"""Centres and scales of columns that wild values, gaps and constants do not upset."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from furnacewatch.models.arrays import Floats
 
 _TAIL = 0.01
 _REACH = 5.0  # deviations
+_LEAST_READINGS = 5  # a column with fewer has no robust scale
+_CONSTANT_SCALE = 0.05  # of its value, for a column that has never moved
 
 
 @dataclass(slots=True)
@@ -18,14 +20,46 @@ class Scaler:
     @classmethod
     def fit(cls, X: Floats) -> "Scaler":
         """Means and deviations, with each column's tails pulled in. NaN is missing."""
-        X = np.where(np.isnan(X).all(axis=0), 0.0, X.clip(-1e100, 1e100))
-        low, high = np.nanquantile(X, [_TAIL, 1 - _TAIL], axis=0, method="nearest")
+        low, high = np.nan_to_num(quantiles(X, _TAIL, 1 - _TAIL)).clip(-1e100, 1e100)
         tamed = X.clip(low, high)
-        return cls(np.nanmean(tamed, axis=0), np.where(high > low, np.nanstd(tamed, 0), np.inf))
+        gaps = np.isnan(tamed)
+        readings = np.maximum(len(X) - gaps.sum(axis=0), 1)
+        tamed[gaps] = 0.0
+        centre = tamed.sum(axis=0) / readings
+        tamed -= centre
+        tamed[gaps] = 0.0
+        deviations = np.sqrt(np.einsum("ij,ij->j", tamed, tamed) / readings)
+        return cls(centre, np.where((high > low) & (deviations > 0), deviations, np.inf))
 
     def __call__(self, X: Floats) -> Floats:
         """NaN stays NaN."""
-        standard: Floats = ((X.clip(-1e100, 1e100) - self.centre) / self.scale).clip(
-            -_REACH, _REACH
-        )
-        return standard
+        standard: Floats = (X.clip(-1e100, 1e100) - self.centre) / self.scale
+        return standard.clip(-_REACH, _REACH)
+
+
+def quantiles(X: Floats, *shares: float) -> Floats:
+    """Shares x columns: the nearest reading, or NaN where a column has none.
+
+    One sort serves all the shares, which is many times quicker than `np.nanquantile`.
+    """
+    ordered = np.array(X.T if len(X) else np.full((X.shape[1], 1), np.nan), np.float64, order="C")
+    ordered.sort()
+    readings = ordered.shape[1] - np.isnan(ordered).sum(axis=1)
+    places = np.rint(np.outer(shares, readings - 1)).astype(np.int64)
+    return ordered[np.arange(len(ordered)), places]
+
+
+def centre_and_scale(X: Floats) -> tuple[Floats, Floats]:
+    """Each column's median and robust deviation, which is NaN if its readings give none.
+
+    Wide quantiles suit set points and mixed grades, whose quartiles can coincide.
+    """
+    low, centre, high = quantiles(X, 0.04, 0.5, 0.96).clip(-1e150, 1e150)
+    scale = (high - low) / 3.5
+    if (flat := ~(scale > 0)).any():
+        steps = np.abs(X[:, flat].clip(-1e150, 1e150) - centre[flat])
+        scale[flat] = quantiles(np.where(steps > 0, steps, np.nan), 0.5)[0] / 3
+        for fallback in (_CONSTANT_SCALE * np.abs(centre), np.nan):
+            scale = np.where(scale > 0, scale, fallback)
+    readings = len(X) - np.isnan(X).sum(axis=0)
+    return centre, np.where(readings >= min(_LEAST_READINGS, len(X)), scale, np.nan)

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MINUTE = 60_000
+from furnacewatch.connectors.durations import MINUTE_MS
+
 CHANNELS = (
     *("speed", "speed_change", "superheat", "tundish_temp", "tundish_weight", "level_swing"),
     *("stopper", "argon_flow", "mould_water", "mould_delta", "oscillation", "width"),
@@ -95,7 +96,7 @@ class Caster:
         names: dict[str, str],
         odds: float,
     ) -> Slab:
-        time = self.start + round(number * self.minutes_per_slab * MINUTE)
+        time = self.start + round(number * self.minutes_per_slab * MINUTE_MS)
         risk = 1 / (1 + math.exp(-self.log_odds - odds))
         upset, since = divmod(number, self.fault_every)
         fault = list(FAULTS)[upset % len(FAULTS)] if upset and since < 4 else None
@@ -107,7 +108,7 @@ class Caster:
             for name, gone in zip(CHANNELS, lost, strict=True)
         }
         defect, inspected = rng.random() < risk, rng.random() < self.inspected
-        label_time = time + int(rng.uniform(120, 480)) * MINUTE if inspected else None
+        label_time = time + int(rng.uniform(120, 480)) * MINUTE_MS if inspected else None
         return Slab(time, f"S{number:07d}", heat, seen, names, risk, defect, label_time, fault)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-HOUR = 3_600_000
+from furnacewatch.connectors.durations import HOUR_MS
+
 # The usual value, its scatter, and how it moves when a furnace is run well.
 _NAMED = {
     "fuel_rate": (515, 8, -1),
@@ -94,7 +95,7 @@ class Fleet:
         for hour in range(hours):
             values[hour] = self._next_hour()
         return Reports(
-            np.repeat(self._start_ms + HOUR * np.arange(first, self._hours), count),
+            np.repeat(self._start_ms + HOUR_MS * np.arange(first, self._hours), count),
             np.tile(np.arange(count), hours),
             values.reshape(hours * count, -1),
             np.tile(self.groups, hours),

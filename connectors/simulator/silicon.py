@@ -11,6 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from furnacewatch.connectors.durations import MINUTE_MS
+
 CHANNELS = (
     *("blast_temp", "blast_humidity", "oxygen", "blast_flow", "coal_rate", "coke_rate"),
     *("top_temp", "co_use", "top_h2", "pressure_drop"),
@@ -32,7 +34,6 @@ _TOP_GAS = np.array(  # how the causes show in the last four channels
 _NOISE = np.array([0.15, 0.1, 0.1, 0.2, 0.15, 0.1, 0.6, 0.6, 0.4, 0.4])
 _LEAK = np.array([0, 0, 0, 0, 0, 0, -1.5, -1.5, 9.0, 0])  # cooling water, in spreads
 _LEAK_MINUTES, _LEAK_CHILL = 300, -0.75
-_MINUTE = 60_000
 
 
 class Report(NamedTuple):
@@ -71,7 +72,7 @@ class SiliconFurnace:
         self._cast_end, self._taphole, self._next_sample = 120.0, 1, 20.0
 
     def run(self, rows: int) -> Run:
-        times = self._start + _MINUTE * (self._minute + self._step * np.arange(rows))
+        times = self._start + MINUTE_MS * (self._minute + self._step * np.arange(rows))
         values, silicon = np.empty((rows, len(CHANNELS))), np.empty(rows)
         leaking, reports = np.zeros(rows, bool), []
         for row in range(rows):
@@ -118,9 +119,9 @@ class SiliconFurnace:
             self._next_sample += random.uniform(10, 70)
             self._cast_end = self._next_sample + random.uniform(90, 240)
             self._taphole *= -1
-        arrived = sampled + int(random.uniform(15, 60) * _MINUTE)
+        arrived = sampled + int(random.uniform(15, 60) * MINUTE_MS)
         report, luck = Report(sampled, arrived, value, truth, "assay"), random.random()
-        again = report._replace(arrived=arrived + int(random.uniform(5, 120) * _MINUTE))
+        again = report._replace(arrived=arrived + int(random.uniform(5, 120) * MINUTE_MS))
         if luck < 0.02:
             return [report, again._replace(kind="repeat")]
         if luck < 0.03:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from furnacewatch.connectors.durations import MINUTE_MS
 from furnacewatch.connectors.simulator.wall_events import (
     KINDS,
     Event,
@@ -72,7 +73,7 @@ class Wall:
         per_level: int = 4,
         profiles: int | None = None,
         start_ms: int = 1_772_352_000_000,
-        step_ms: int = 60_000,
+        step_ms: int = MINUTE_MS,
         rates: Mapping[str, float] | None = None,
         quiet: int = 0,
         tour: bool = True,

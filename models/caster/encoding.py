@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.novelty import centre_and_scale
+from furnacewatch.models.arrays import Floats, Ints, dense, kernel
+from furnacewatch.models.scaler import centre_and_scale
 
 _CLIP = 5.0  # deviations, so that a typing error counts as no more than an extreme
 _MOST_LEVELS = 16
@@ -33,12 +33,10 @@ class Encoder:
         return cls(*centre_and_scale(X[:, :n_numeric]), sources, np.concatenate([[], *levels]))
 
     def __call__(self, X: Floats) -> Floats:
-        n_numeric = len(self.centre)
-        columns = X.take(self.sources, axis=1)
-        reach = _CLIP * self.scale
-        numbers = (columns[:, :n_numeric] - self.centre).clip(-reach, reach) / self.scale
-        columns[:, :n_numeric] = np.where(np.isnan(numbers), 0, numbers)
-        columns[:, n_numeric:] = columns[:, n_numeric:] == self.levels
+        if X.shape[1] != self.sources[-1] + 1:
+            raise ValueError(f"need rows of {self.sources[-1] + 1} features, not {X.shape[1]}")
+        columns = np.empty((len(X), len(self.sources)))
+        _encode(dense(X), self.centre, self.scale, self.sources, self.levels, columns)
         return columns
 
     def by_feature(self, columns: Floats) -> Floats:
@@ -51,3 +49,15 @@ def _common(codes: Floats) -> list[float]:
     levels, counts = np.unique(codes, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
     return list(levels[order[counts[order] >= _RARE]]) or [np.nan]
+
+
+@kernel
+def _encode(
+    X: Floats, centre: Floats, scale: Floats, sources: Ints, levels: Floats, columns: Floats
+) -> None:
+    for row in range(len(X)):
+        for i in range(len(centre)):
+            value = (X[row, i] - centre[i]) / scale[i]
+            columns[row, i] = min(max(value, -_CLIP), _CLIP) if value == value else 0.0
+        for i in range(len(centre), len(sources)):
+            columns[row, i] = X[row, sources[i]] == levels[i - len(centre)]

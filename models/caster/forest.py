@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Flags, Floats, Singles, kernel
+from furnacewatch.models.arrays import Array, Flags, Floats, Singles, dense, kernel
 
 _SINGLE_LIMIT = float(np.finfo(np.float32).max)
-_NO_LESSONS = np.empty((0, 2))
+_at = np.uint64  # an unsigned index needs no check for counting from the end
+_NO_LESSONS = np.empty((2, 0))
 
 
 @dataclass(slots=True)
@@ -60,7 +61,7 @@ class Forest:
     @property
     def baseline(self) -> float:
         """The raw output before any feature is known."""
-        return self.offset + float(self.values[self.roots].sum())
+        return self.offset + float(self.values.take(self.roots).sum())
 
     def predict(self, X: Array) -> Floats:
         """The regression, or the probability of the second class. NaN is a missing value."""
@@ -83,7 +84,7 @@ class Forest:
     def learn(self, X: Array, y: Floats, weights: Floats) -> None:
         """Add rows to the means of the nodes that they pass. The splits stay as they are."""
         if len(self.weights):
-            lessons = np.column_stack([y / len(self.roots), weights])
+            lessons = np.array([y / len(self.roots), weights], np.float64)
             self._walk(X, np.empty((0, self.n_features)), lessons)
 
     def _walk(self, X: Array, shares: Floats, lessons: Floats = _NO_LESSONS) -> Floats:
@@ -91,7 +92,8 @@ class Forest:
             raise ValueError(f"need rows of {self.n_features} features, not shape {X.shape}")
         sums = np.full(len(X), self.offset)
         nodes = self.features, self.thresholds, self.children, self.missing_left, self.values
-        _walk_trees(as_singles(X), self.roots, *nodes, self.weights, lessons, sums, shares)
+        room = np.empty(self.n_features, np.float32), np.empty_like(self.roots)
+        _walk_trees(dense(X), self.roots, *nodes, self.weights, lessons, sums, shares, *room)
         return sums
 
     def _finish_boosted(self, estimator: Any, trees: list[Any]) -> None:
@@ -106,11 +108,6 @@ class Forest:
         self.offset = float(raw(probe)[0] - self.raw(probe)[0])
 
 
-def as_singles(X: Array) -> Singles:
-    """Rows as scikit-learn's trees see them, with values beyond float32 held at its limit."""
-    return np.array(X.clip(-_SINGLE_LIMIT, _SINGLE_LIMIT), np.float32, order="C")
-
-
 def _node_weights(trees: list[Any]) -> Floats:
     return np.concatenate([tree.weighted_n_node_samples for tree in trees])
 
@@ -123,7 +120,7 @@ def _round_down(thresholds: Floats) -> Singles:
 
 @kernel
 def _walk_trees(
-    X: Singles,
+    X: Floats,
     roots: Array,
     features: Array,
     thresholds: Singles,
@@ -134,24 +131,36 @@ def _walk_trees(
     lessons: Floats,
     sums: Floats,
     shares: Floats,
+    singles: Singles,
+    walkers: Array,
 ) -> None:
-    """`lessons` (a target and a weight for each row) and `shares` may be empty."""
-    learn, explain = lessons.shape[0] > 0, shares.shape[0] > 0
-    for tree in range(roots.shape[0]):
-        for row in range(X.shape[0]):
-            node = roots[tree]
-            while True:
+    """`lessons` (the rows' targets, and their weights) and `shares` may be empty.
+
+    A row goes down all trees at once, a level at a time, so that their waits for memory overlap.
+    """
+    learn, explain = lessons.shape[1] > 0, shares.shape[0] > 0
+    for row in range(len(X)):
+        for i in range(len(singles)):  # as scikit-learn's trees see it
+            value = X[row, i]
+            singles[i] = min(max(value, -_SINGLE_LIMIT), _SINGLE_LIMIT) if value == value else value
+        for tree in range(len(roots)):
+            walkers[tree] = roots[tree]
+        walking = len(roots)
+        while walking:
+            arrived, walking = walking, 0
+            for walker in range(arrived):
+                node = _at(walkers[walker])
                 if learn:
-                    weights[node] += lessons[row, 1]
+                    weights[node] += lessons[1, row]
                     values[node] += (
-                        (lessons[row, 0] - values[node]) * lessons[row, 1] / weights[node]
+                        (lessons[0, row] - values[node]) * lessons[1, row] / weights[node]
                     )
                 if features[node] < 0:
-                    break
-                value = X[row, features[node]]
-                left = missing_left[node] if value != value else value <= thresholds[node]
-                child = children[node, 0 if left else 1]
+                    sums[row] += values[node]
+                    continue
+                single = singles[_at(features[node])]
+                right = (single > thresholds[node]) | ((single != single) & ~missing_left[node])
+                walkers[walking] = child = children[node, _at(right)]
+                walking += 1
                 if explain:
-                    shares[row, features[node]] += values[child] - values[node]
-                node = child
-            sums[row] += values[node]
+                    shares[row, _at(features[node])] += values[_at(child)] - values[node]

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from furnacewatch.models.arrays import Array, Floats, Ints, kernel
+from furnacewatch.models.arrays import Array, Ints
+from furnacewatch.models.caster.mic_grid import Axis, equal_parts, x_log_x
+from furnacewatch.models.missing import is_missing
 
 MAX_ROWS = 200_000  # the search grows as n^1.8
 _RARE = 5  # categories with fewer rows are pooled
@@ -26,7 +28,7 @@ def mic(x: ArrayLike, y: ArrayLike, *, alpha: float = 0.6, c: float = 15) -> flo
     """
     if not (0 < alpha <= 1 and c > 0):
         raise ValueError("alpha must be in (0, 1] and c above 0")
-    first, second = _complete_pairs(np.asarray(x), np.asarray(y))
+    first, second = _complete_pairs(_values(x), _values(y))
     if len(first) < 2:
         return 0.0
     cells = max(len(first) ** alpha, 4)
@@ -35,7 +37,8 @@ def mic(x: ArrayLike, y: ArrayLike, *, alpha: float = 0.6, c: float = 15) -> flo
     elif _is_text(first) or _is_text(second):
         text, numbers = (first, second) if _is_text(first) else (second, first)
         rows = _levels(text, cells)
-        best = _best_columns(_ranks(numbers), rows, max(int(cells / (rows.max() + 1)), 2), c)
+        axis = Axis(_ranks(numbers))
+        best = axis.best_cuts(rows[axis.order], max(int(cells / (rows.max() + 1)), 2), c)
     else:
         best = max(_grid_scores(_ranks(first), _ranks(second), cells, c))
     return min(max(best, 0.0), 1.0)
@@ -44,8 +47,14 @@ def mic(x: ArrayLike, y: ArrayLike, *, alpha: float = 0.6, c: float = 15) -> flo
 def mutual_information(first: Ints, second: Ints) -> float:
     """In nats, between two arrays of small codes that start at 0."""
     table = _count_table(first, second)
-    margins = _x_log_x(table.sum(axis=0)).sum() + _x_log_x(table.sum(axis=1)).sum()
-    return max(float(_x_log_x(table).sum() - margins) / len(first) + math.log(len(first)), 0.0)
+    margins = x_log_x(table.sum(axis=0)).sum() + x_log_x(table.sum(axis=1)).sum()
+    return max(float(x_log_x(table).sum() - margins) / len(first) + math.log(len(first)), 0.0)
+
+
+def _values(values: ArrayLike) -> Array:
+    """Among text, numpy would turn a NaN into the word."""
+    array = np.asarray(values)
+    return np.asarray(values, object) if _is_text(array) and array is not values else array
 
 
 def _complete_pairs(x: Array, y: Array) -> tuple[Array, Array]:
@@ -61,7 +70,7 @@ def _complete_pairs(x: Array, y: Array) -> tuple[Array, Array]:
 
 def _present(values: Array) -> Array:
     if values.dtype == object:
-        return np.array([value is not None and value == value for value in values], np.bool_)
+        return np.array([not is_missing(value) for value in values], np.bool_)
     return np.asarray(values == values)
 
 
@@ -92,97 +101,17 @@ def _grid_scores(first: Ints, second: Ints, cells: float, c: float) -> Iterator[
         # Two values make the same two rows however many are asked for, so the grid with the most
         # columns wins. Only where cuts are few can another grid's choice of them be luckier.
         across, down = (first, second) if second.max() <= 1 else (second, first)
-        yield _best_columns(across, down, int(cells / 2), c)
+        axis = Axis(across)
+        yield axis.best_cuts(down[axis.order], int(cells / 2), c)
         return
     for across, down in ((first, second), (second, first)):
-        ties = np.bincount(down)
+        axis, ties = Axis(across), np.bincount(down)
+        down, parts = down[axis.order], np.empty_like(ties)
         for n_rows in range(2, int(cells / 2) + 1):
-            yield _best_columns(across, _equal_parts(ties, n_rows)[down], int(cells / n_rows), c)
-
-
-def _best_columns(ranks: Ints, rows: Ints, n_columns: int, c: float) -> float:
-    """The highest normalised information that cutting `ranks` into columns gives about `rows`."""
-    n_rows = int(rows.max()) + 1
-    if n_rows == 1:
-        return 0.0
-    table = _count_table(_clumps(ranks, rows, max(int(c * n_columns), 1)), rows)
-    counts = np.vstack([np.zeros(n_rows, np.int64), table.cumsum(axis=0)])
-    least = np.full((len(counts), n_columns), np.inf)
-    alive = np.full(len(counts), n_columns - 1, np.int64)
-    x_log_x = _x_log_x(np.arange(len(rows) + 1))
-    _cut(counts, x_log_x, least, alive, np.empty(len(counts)), np.empty(n_columns))
-    gains = (least[-1, 0] - least[-1, 1:]) / len(rows)
-    return float(np.max(gains / np.log(np.minimum(np.arange(2, n_columns + 1), n_rows))))
-
-
-def _clumps(ranks: Ints, rows: Ints, most: int) -> Ints:
-    """Each point's clump: a run of ranks in one row, within which no cut can help."""
-    row_of_rank = np.empty(ranks.max() + 1, np.int64)
-    row_of_rank[ranks] = rows
-    mixed = ranks[row_of_rank[ranks] != rows]
-    row_of_rank[mixed] = -1 - mixed
-    clumps = np.concatenate([[0], np.cumsum(np.diff(row_of_rank) != 0)])[ranks]
-    return _equal_parts(np.bincount(clumps), most)[clumps] if clumps.max() >= most else clumps
+            equal_parts(ties, n_rows, parts)
+            yield axis.best_cuts(parts[down], int(cells / n_rows), c)
 
 
 def _count_table(first: Ints, second: Ints) -> Ints:
     shape = first.max() + 1, second.max() + 1
     return np.bincount(first * shape[1] + second, minlength=math.prod(shape)).reshape(shape)
-
-
-def _x_log_x(counts: Ints) -> Floats:
-    return np.asarray(counts * np.log(np.maximum(counts, 1)))
-
-
-def _equal_parts(sizes: Ints, n_parts: int) -> Ints:
-    """The part of each group, when consecutive groups form parts of nearly equal size."""
-    parts = np.empty_like(sizes)
-    _fill_parts(sizes, int(sizes.sum()), n_parts, parts)
-    return parts
-
-
-@kernel
-def _fill_parts(sizes: Ints, left: int, n_parts: int, parts: Ints) -> None:
-    part, held, target = 0, 0, left / n_parts
-    for group in range(sizes.shape[0]):
-        if held > 0 and 2 * held + sizes[group] >= 2 * target:  # adding it comes no closer
-            part, held = part + 1, 0
-            target = left / (n_parts - part)
-        parts[group] = part
-        held += sizes[group]
-        left -= sizes[group]
-
-
-@kernel
-def _cut(
-    counts: Ints, x_log_x: Floats, least: Floats, alive: Ints, costs: Floats, best: Floats
-) -> None:
-    """Fill `least[t, k]`: the least entropy times count of the first t clumps, with k cuts.
-
-    Splitting a column never adds entropy. So once a last cut at s does worse than using one cut
-    fewer, it always will, and `alive[s]` drops that number of cuts from the search.
-    """
-    n_columns = least.shape[1]
-    for end in range(counts.shape[0]):
-        for start in range(end + 1):
-            size, cost = 0, 0.0
-            for row in range(counts.shape[1]):
-                count = counts[end, row] - counts[start, row]
-                size += count
-                cost -= x_log_x[count]
-            costs[start] = cost + x_log_x[size]
-        for k in range(n_columns):
-            best[k] = costs[0]
-        for start in range(1, end):
-            cost = costs[start]
-            for k in range(alive[start]):
-                total = least[start, k] + cost
-                best[k] = total if total < best[k] else best[k]
-        least[end, 0] = costs[0]
-        for k in range(n_columns - 1):
-            least[end, k + 1] = best[k]
-        for start in range(1, end):
-            k = alive[start] - 1
-            while k >= 0 and least[start, k] + costs[start] >= least[end, k]:
-                k -= 1
-            alive[start] = k + 1

@@ -5,6 +5,7 @@ NaN for missing, and returns one score per feature. Higher is better.
 """
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.caster.mic import mic, mutual_information
@@ -47,17 +48,17 @@ def relieff(X: Floats, y: Flags, n_numeric: int, neighbours: int = 10) -> Floats
     X[:, :n_numeric] /= np.where(ranges > 0, ranges, 1)
     for column in X.T[n_numeric:]:
         column[:] = _codes(column)  # whole numbers, so that any two levels differ by 1 or more
-    weights = np.zeros(X.shape[1])
+    weights, numbers = np.zeros(X.shape[1]), X[:, :n_numeric].copy()
     for rows in np.array_split(np.arange(len(X)), len(X) // _CHUNK + 1):
-        distances = np.zeros((len(rows), len(X)))
-        for column in X.T:
-            distances += _difference(column[rows, None], column)
+        distances = cdist(numbers[rows], numbers, "cityblock")
+        for codes in X.T[n_numeric:]:
+            distances += codes[rows, None] != codes
         distances[np.arange(len(rows)), rows] = np.inf
         for label in np.unique(y):
             members = np.flatnonzero(y == label)
             count = max(min(neighbours, len(members) - 1), 1)
             nearest = members[distances[:, members].argpartition(count - 1)[:, :count]]
-            differences = _difference(X[rows, None], X[nearest]).mean(axis=1)
+            differences = np.minimum(np.abs(X[rows, None] - X[nearest]), 1).mean(axis=1)
             weights += np.where(y[rows] == label, -1, 1) @ differences
     return weights / len(X)
 
@@ -79,7 +80,3 @@ def impute(X: Floats, n_numeric: int) -> Floats:
 
 def _codes(column: Array) -> Ints:
     return np.unique(column, return_inverse=True)[1]
-
-
-def _difference(first: Floats, second: Floats) -> Floats:
-    return np.asarray(np.minimum(np.abs(first - second), 1))

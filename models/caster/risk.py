@@ -1,12 +1,14 @@
 """A stored defect model, and the measures of how well its risks rank and are calibrated."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Flags, Floats
+from furnacewatch.models.arrays import Flags, Floats, kernel
 from furnacewatch.models.caster.encoding import Encoder
 from furnacewatch.models.caster.forest import Forest
+from furnacewatch.models.vectors import row_products
 
 CURVE_REACH = 3.0  # deviations, beyond which a parabola has seen too few rows to be trusted
 _TINY = 1e-12
@@ -24,40 +26,49 @@ class Trees:
 
     @property
     def baseline(self) -> float:
-        return float(self._log_odds(np.array([self.base]))[0])
+        return self.base if self.forest.logistic else _vote_odds(self.base, self.base)
 
     def inputs(self, columns: Floats) -> Floats:
         if self.components is None:
             return columns
-        return np.column_stack([(columns * axis).sum(axis=1) for axis in self.components])
+        return row_products(columns, self.components.T)
 
     def effects(self, columns: Floats) -> tuple[Floats, float]:
         """What each column adds to the log-odds, and how far learning has moved the baseline."""
         moves, drift = self._forest_effects(self.inputs(columns))
         if self.components is None:
             return moves, drift
-        effects = np.zeros_like(columns)
         # A component's effect is shared among the columns that moved it.
-        for axis, effect in zip(self.components, moves.T, strict=True):
-            shares = (columns**2 + _TINY) * axis**2
-            effects += shares * (effect / shares.sum(axis=1))[:, None]
-        return effects, drift
+        sizes, loadings = columns**2 + _TINY, self.components**2
+        return sizes * row_products(moves / row_products(sizes, loadings.T), loadings), drift
 
     def _forest_effects(self, inputs: Floats) -> tuple[Floats, float]:
         effects = self.forest.contributions(inputs)
         if self.forest.logistic:
             return effects, 0.0
-        base, moved = self.forest.baseline, effects.sum(axis=1)
-        moved[moved == 0] = _TINY
-        odds = self._log_odds(np.append(base + moved, (base, self.base)))
-        return effects * ((odds[:-2] - odds[-2]) / moved)[:, None], float(odds[-2] - odds[-1])
+        return effects, _votes_to_odds(effects, self.forest.baseline, self.base)
 
-    def _log_odds(self, raw: Floats) -> Floats:
-        if self.forest.logistic:
-            return raw
-        # No vote for a defect means rare, not impossible.
-        floor = 0.05 * min(self.base, 1 - self.base) + 1e-6
-        return np.asarray(np.log((raw + floor) / (1 + floor - raw)))
+
+@kernel
+def _vote_odds(votes: float, grown: float) -> float:
+    """Log-odds, in which no vote for a defect means rare and not impossible."""
+    floor = 0.05 * min(grown, 1 - grown) + 1e-6
+    return math.log((votes + floor) / (1 + floor - votes))
+
+
+@kernel
+def _votes_to_odds(effects: Floats, baseline: float, grown: float) -> float:
+    """Scale each row's effects to sum to its log-odds, and return the baseline's drift."""
+    start = _vote_odds(baseline, grown)
+    for row in range(len(effects)):
+        moved = 0.0
+        for column in range(effects.shape[1]):
+            moved += effects[row, column]
+        moved = moved if abs(moved) > 1e-9 else 1e-9  # effects that cancel get the local slope
+        slope = (_vote_odds(baseline + moved, grown) - start) / moved
+        for column in range(effects.shape[1]):
+            effects[row, column] *= slope
+    return start - _vote_odds(grown, grown)
 
 
 @dataclass(slots=True)

@@ -66,7 +66,8 @@ class Trainer:
         self.rng = np.random.default_rng(self.seed)
         rarer = self.y if self.y.mean() <= 0.5 else ~self.y
         age = (rarer.sum() - rarer.cumsum()) / _HALF_LIFE
-        recent = np.flatnonzero(age < 4)
+        # After a long run of one class, reach back far enough to hold the other.
+        recent = np.flatnonzero(np.minimum(age, (~rarer)[::-1].cumsum()[::-1] / _HALF_LIFE) < 4)
         rows = recent[undersample(self.y[recent], _MOST_PER_CLASS, self.rng)]
         good, bad = (np.bincount(self.y[rows]) / np.bincount(self.y[recent])).tolist()
         self.kept = good, bad

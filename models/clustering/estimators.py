@@ -16,6 +16,7 @@ from furnacewatch.models.arrays import Array, Floats, Ints, dense
 from furnacewatch.models.clustering import kmeans, twostep
 from furnacewatch.models.clustering.cfnodes import LARGEST
 from furnacewatch.models.clustering.cftree import LEAST_BUDGET, Leaves, Tree
+from furnacewatch.models.missing import is_missing
 
 MAX_LEVELS = 500  # over all categorical columns
 
@@ -75,7 +76,7 @@ class CFTree(_StreamClusterer):
     ----------
     n_clusters : None keeps the clusters that have a valley of density between them.
     max_leaves : The memory budget, and the parameter that trades speed against detail.
-    half_life : In rows. None forgets nothing.
+    half_life : In rows, and never less than `max_leaves` of them. None forgets nothing.
     max_clusters : The most that are chosen automatically.
 
     Examples
@@ -115,6 +116,10 @@ class CFTree(_StreamClusterer):
             if self.half_life is not None:
                 check_scalar(self.half_life, "half_life", Real, min_val=1)
             self.tree_ = Tree.empty(rows.shape[1], self.max_leaves, half_life=self.half_life)
+            # The tree counts in rows, and would soon forget weights that are shares of a whole.
+            self._row_weight = 1.0 if weights is None else min(float(weights.max()), 1.0)
+        if self._row_weight < 1:
+            weights = (np.ones(len(rows)) if weights is None else weights) / self._row_weight
         self.tree_.insert(rows, weights)
         self._clusters = None
         return self
@@ -151,7 +156,7 @@ class CFTree(_StreamClusterer):
                 min_share=0.1 / self.max_clusters,
                 seed=seed,
             )
-        return leaves.pool(found.labels)
+        return Leaves.of_rows(found.centres, found.weights)
 
 
 class TwoStep(_StreamClusterer):
@@ -270,16 +275,22 @@ class TwoStep(_StreamClusterer):
             numbers = self._rows(X, reset)
             return numbers, numbers[:, :0]
         table = validate_data(self, X, reset=reset, dtype=object, ensure_all_finite=False)
-        if not all(column in range(table.shape[1]) for column in chosen):
+        if not all(isinstance(at, Integral) and at in range(table.shape[1]) for at in chosen):
             raise ValueError(f"categorical must list positions below {table.shape[1]}: {chosen}")
         numbers = _bounded(np.delete(table, chosen, axis=1).astype(np.float64, order="C"))
         return numbers, np.frompyfunc(_level_name, 1, 1)(table[:, chosen])
 
     def _encode(self, numbers: Floats, categories: Array) -> Floats:
-        one_hot = [categories[:, column] == name for column, name in self.levels_]
         standard = numbers - self._origin
         standard /= self._scale
-        return np.column_stack([standard, *one_hot]) if one_hot else standard
+        if not self.levels_:
+            return standard
+        rows = np.pad(standard, ((0, 0), (0, len(self.levels_))))
+        places = {level: place for place, level in enumerate(self.levels_, standard.shape[1])}
+        for column, names in enumerate(categories.T):
+            found = np.array([places.get((column, name), -1) for name in names])
+            rows[found >= 0, found[found >= 0]] = 1.0
+        return rows
 
     def _level_counts(self) -> Ints:
         return np.unique([column for column, _ in self.levels_], return_counts=True)[1]
@@ -310,8 +321,8 @@ def _bounded(rows: Floats) -> Floats:
 
 def _row_weights(sample_weight: ArrayLike, rows: int) -> Floats:
     weights: Floats = check_array(sample_weight, dtype=np.float64, ensure_2d=False)
-    if weights.shape != (rows,) or weights.min() < 0:
-        raise ValueError("sample_weight must hold one weight a row, and none below zero")
+    if weights.shape != (rows,) or weights.min() < 0 or weights.max() >= LARGEST:
+        raise ValueError(f"sample_weight must hold one weight a row, from 0 to {LARGEST:g}")
     if not weights.any():
         raise ValueError("sample_weight must hold at least one weight that is not zero")
     return weights
@@ -319,9 +330,11 @@ def _row_weights(sample_weight: ArrayLike, rows: int) -> Floats:
 
 def _level_name(value: object) -> str:
     """The code 1.0 is the code 1, and all missing values are one level."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if is_missing(value):
         return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return str(
+        int(value) if isinstance(value, float | np.floating) and value.is_integer() else value
+    )
 
 
 def _with_new_levels(known: list[tuple[int, str]], categories: Array) -> list[tuple[int, str]]:

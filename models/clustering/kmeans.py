@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints, dense, kernel
+from furnacewatch.models.arrays import Flags, Floats, Ints, dense, kernel
 from furnacewatch.models.clustering.lloyd import Cloud, Clustering
 from furnacewatch.models.clustering.valleys import saddles
 from furnacewatch.models.vectors import squared_distance
 
 _SPARE_CENTRES = 4  # beyond `max_k`, so that ramps and stray points leave each group a centre
 _VALLEY = 0.4  # two clusters are distinct if the density between them falls below this share
+_STRAY = 0.25  # of all usual points' squared error: a point that would add more is a stray
+_MOST_STRAYS = 0.05  # of the weight
 
 
 def nearest(rows: Floats, centres: Floats) -> tuple[Ints, Floats]:
@@ -62,14 +64,22 @@ def auto_kmeans(
 
     It starts with too many and drops one at a time. The halves of one group have no valley between
     them, and neither has a ramp with the group it leads to. Weights count rows; `squares` are the
-    points' centred sums of squares, if they are leaves.
+    points' centred sums of squares, if they are leaves. A few far strays get a label but no say.
     """
-    cloud = Cloud(points, weights)
-    squares = np.zeros_like(cloud.points) if squares is None else dense(squares)
-    leaves, lightest = (cloud.weights, squares, squares.sum(axis=1)), min_share * weights.sum()
-    found = cloud.lloyd(cloud.seeds(max_k + _SPARE_CENTRES, np.random.default_rng(seed)))
+    squares = np.zeros(points.shape) if squares is None else dense(squares)
+    scatters, lightest = squares.sum(axis=1), min_share * weights.sum()
+    cloud, random = Cloud(points, weights), np.random.default_rng(seed)
+    found = cloud.lloyd(cloud.seeds(max_k + _SPARE_CENTRES, random))
+    while (strays := _strays(cloud.weights, scatters, found, lightest)).any():
+        kept = cloud.weights * ~strays
+        if kept.sum() < (1 - _MOST_STRAYS) * weights.sum():
+            break
+        cloud, scatters = Cloud(points, kept), scatters * ~strays
+        found = cloud.lloyd(cloud.seeds(max_k + _SPARE_CENTRES, random))
     while (k := len(found.centres)) > 1:
-        heights = saddles(*leaves, found.centres, found.labels, found.distances)
+        heights = saddles(
+            cloud.weights, squares, scatters, found.centres, found.labels, found.distances
+        )
         weakest = int(heights.argmax())
         if heights[weakest] < _VALLEY:
             if found.weights[-1] < lightest:
@@ -99,6 +109,20 @@ def carry_ids(
     born = np.flatnonzero(ids < 0)
     ids[born] = next_id + np.arange(len(born))
     return ids, next_id + len(born)
+
+
+def _strays(weights: Floats, scatters: Floats, found: Clustering, lightest: float) -> Flags:
+    """Points of too light clusters, far out from all the others.
+
+    Joined to a real cluster, one would pull its centre away, and then the next one's.
+    """
+    light = found.weights < min(lightest, found.weights[0])
+    errors = found.distances.min(axis=0) + scatters / np.maximum(weights, 1e-300)
+    order = errors.argsort()
+    below = weights[order].cumsum()
+    usual = errors[order[below.searchsorted(below[-1] / 2)]]
+    costs = weights * found.distances[~light].min(axis=0)
+    return np.asarray(light[found.labels] & (costs > _STRAY * usual * below[-1]))
 
 
 @kernel

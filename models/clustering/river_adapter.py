@@ -10,6 +10,9 @@ from sklearn.base import clone
 
 from furnacewatch.models.clustering.estimators import CFTree
 from furnacewatch.models.clustering.kmeans import carry_ids
+from furnacewatch.models.missing import is_missing
+
+_ENDLESS = (math.inf, -math.inf)
 
 
 class RiverClusterer(Clusterer):
@@ -60,7 +63,7 @@ class RiverClusterer(Clusterer):
             self._match()
         if self._fitted is None:
             return 0
-        label = self._fitted.predict([self._row(x)])[0]
+        label = self._fitted.predict(_table([self._row(x)]))[0]
         return int(self._ids[label]) if label >= 0 else -1
 
     def _row(self, x: dict[Any, Any]) -> list[Any]:
@@ -76,7 +79,7 @@ class RiverClusterer(Clusterer):
         for x in self._waiting:
             rows.append(self._row(x))
             self._latest = dict(zip(self._latest, rows[-1], strict=True))
-        self._fitted.partial_fit(rows)
+        self._fitted.partial_fit(_table(rows))
 
     def _match(self) -> None:
         """A cluster keeps its id while it moves less than halfway to the next one."""
@@ -90,7 +93,11 @@ class RiverClusterer(Clusterer):
 
 def _present(x: dict[Any, Any]) -> dict[Hashable, Any]:
     return {
-        name: value
-        for name, value in x.items()
-        if value is not None and not (isinstance(value, float) and not math.isfinite(value))
+        name: value for name, value in x.items() if not (is_missing(value) or value in _ENDLESS)
     }
+
+
+def _table(rows: list[list[Any]]) -> Any:
+    """The estimators check an array of floats many times faster than a list."""
+    array = np.array(rows)
+    return array if array.dtype.kind == "f" else rows

@@ -7,6 +7,7 @@ from furnacewatch.models.vectors import square_distances
 
 
 def distances_of(X: Floats) -> Floats:
+    X = X - X.mean(axis=0)
     distances = np.sqrt(square_distances(X, X))
     np.fill_diagonal(distances, 0)
     return distances

@@ -7,6 +7,7 @@ import numpy as np
 from furnacewatch.models.arrays import Array, Floats, Ints
 from furnacewatch.models.networks import Dense
 from furnacewatch.models.ranking import medians
+from furnacewatch.models.scaler import quantiles
 from furnacewatch.models.vectors import row_products
 
 _TAIL = 0.02
@@ -28,10 +29,9 @@ class Preparation:
 
         A column that is constant or empty is never kept.
         """
-        columns = np.flatnonzero(~np.isnan(X).all(axis=0))
-        if len(columns):
-            low, high = np.nanquantile(X[:, columns], [_TAIL, 1 - _TAIL], axis=0, method="nearest")
-            columns, low, high = columns[high > low], low[high > low], high[high > low]
+        low, high = quantiles(X, _TAIL, 1 - _TAIL)
+        columns = np.flatnonzero(high > low)
+        low, high = low[columns], high[columns]
         if not len(columns):
             raise ValueError("every indicator is constant or missing")
         fences = np.array([low - (high - low) / 2, high + (high - low) / 2])

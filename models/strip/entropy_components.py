@@ -8,7 +8,7 @@ import numpy as np
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.vectors import row_products, square_distances, unit_rows
 
-_CHUNK = 2048  # rows whose kernel values are in memory at once
+_FIT_CHUNK, _CHUNK = 2048, 64  # rows whose kernel values are in memory, or in cache, at once
 _TINY = 1e-8  # eigenvalues below this share of the largest are rounding noise
 _SHOWN = 50
 
@@ -35,7 +35,7 @@ class Components:
         sums = np.sqrt(eigenvalues) * vectors.sum(axis=0)
         if landmarks is not None:
             gram, totals = np.zeros((len(sums), len(sums))), np.zeros(len(sums))
-            for chunk in _chunks(X):
+            for chunk in _chunks(X, _FIT_CHUNK):
                 features = _kernel(chunk, landmarks, sigma) @ weights
                 gram += features.T @ features
                 totals += features.sum(axis=0)
@@ -55,21 +55,33 @@ class Components:
 
     def polar(self, X: Floats) -> tuple[Floats, Floats]:
         """Each projection's unit vector and length. No row's result depends on its neighbours."""
-        parts = [self._polar(chunk) for chunk in _chunks(X)]
-        return np.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
-
-    def _polar(self, X: Floats) -> tuple[Floats, Floats]:
-        exponents = row_products(X, self.landmarks.T) - (self.landmarks**2).sum(axis=1) / 2
-        # Relative to the nearest landmark, so that a far row still has a direction.
-        nearest = exponents.max(axis=1, keepdims=True)
-        projections = row_products(np.exp((exponents - nearest) / self.sigma**2), self.weights)
-        factors = np.exp(np.minimum(nearest[:, 0] - (X**2).sum(axis=1) / 2, 0) / self.sigma**2)
-        return unit_rows(projections), np.linalg.norm(projections, axis=1) * factors
+        # With a column of ones, one product gives x.l - |l|^2 / 2 for each landmark l.
+        terms = np.vstack(
+            [self.landmarks.T, np.einsum("ij,ij->i", self.landmarks, self.landmarks) / -2]
+        )
+        terms = np.divide(terms, self.sigma**2, order="C")
+        parts, peaks = [], []
+        for chunk in _chunks(np.column_stack([X, np.ones(len(X))]), _CHUNK):
+            exponents = row_products(chunk, terms)
+            # Relative to the nearest landmark, so that a far row still has a direction.
+            peaks.append(exponents.max(axis=1))
+            exponents -= peaks[-1][:, None]
+            parts.append(row_products(_exp(exponents, -500), self.weights))
+        projections = np.vstack(parts)
+        nearest = np.concatenate(peaks) - (X**2).sum(axis=1) / (2 * self.sigma**2)
+        lengths = np.linalg.norm(projections, axis=1) * np.exp(np.minimum(nearest, 0))
+        return unit_rows(projections), lengths
 
 
 def _kernel(X: Floats, landmarks: Floats, sigma: float) -> Floats:
-    # The floor keeps subnormal numbers, which are very slow, out of the matrix products.
-    return np.exp(np.maximum(square_distances(X, landmarks) / (-2 * sigma**2), -200))
+    exponents = square_distances(X, landmarks)
+    exponents /= -2 * sigma**2
+    return _exp(exponents, -200)
+
+
+def _exp(exponents: Floats, floor: float) -> Floats:
+    """In place. The floor keeps subnormal numbers, which are very slow, out of later products."""
+    return np.exp(np.maximum(exponents, floor, out=exponents), out=exponents)
 
 
 def _eigen(matrix: Floats) -> tuple[Floats, Floats]:
@@ -78,5 +90,5 @@ def _eigen(matrix: Floats) -> tuple[Floats, Floats]:
     return values[kept], vectors[:, kept]
 
 
-def _chunks(X: Floats) -> Iterator[Floats]:
-    return (X[start : start + _CHUNK] for start in range(0, max(len(X), 1), _CHUNK))
+def _chunks(X: Floats, size: int) -> Iterator[Floats]:
+    return (X[start : start + size] for start in range(0, max(len(X), 1), size))

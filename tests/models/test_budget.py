@@ -22,3 +22,10 @@ def test_a_rising_stream_never_overspends():
 @pytest.mark.parametrize(("value", "share", "count"), [(1, 0.1, 0), (np.nan, 1, 0), (1, 1, 100)])
 def test_flat_and_missing_priorities(value, share, count):
     assert Budget().pick(np.full(100, value, float), share).sum() == count
+
+
+def test_an_item_below_the_least_priority_spends_no_credit():
+    budget = Budget()
+    assert not any(budget.offer(0.1, 0.9, least=0.5) for _ in range(100))
+    assert budget.credit == pytest.approx(90)
+    assert budget.offer(0.6, 0.9, least=0.5)

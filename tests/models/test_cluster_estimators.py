@@ -123,3 +123,28 @@ def test_a_cluster_born_after_another_expired_gets_an_id_of_its_own():
     assert ids(places[1:3]) == first[1:]
     stream(model, groups(1000, places[1:])[0])
     assert ids(places[1:]) == [*first[1:], 3]
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 1e7), (40, 3276.7)])
+def test_a_few_wild_rows_do_not_hide_the_groups(count, size):
+    rows, truth = groups(6000, [(0, 0), (14, 0), (7, 12)])
+    spiked = rows.copy()
+    spiked[: 100 * count : 100] = size * np.random.default_rng(1).normal(size=(count, 2))
+    assert adjusted_rand_score(truth, CFTree().fit(spiked).predict(rows)) == 1
+
+
+def test_weights_that_sum_to_one_are_not_forgotten_at_once():
+    rows, _ = groups(4000, [(0, 0), (14, 0), (7, 12)])
+    weighted = CFTree(half_life=1000).fit(rows, sample_weight=np.full(4000, 1 / 4000))
+    assert np.array_equal(weighted.labels_, CFTree(half_life=1000).fit_predict(rows))
+
+
+@both
+def test_the_layout_of_the_rows_changes_nothing(estimator):
+    rows = groups(600, [(0, 0), (14, 0)])[0].astype(np.float32)
+    model = estimator().fit(rows.astype(float))
+    frozen = np.broadcast_to(rows.astype(float), rows.shape)
+    for other in (rows, np.asfortranarray(rows), rows.repeat(2, axis=1)[:, ::2], frozen):
+        assert np.array_equal(model.predict(other), model.labels_)
+    with pytest.raises(ValueError, match="expecting 2 features"):
+        model.partial_fit(np.zeros((1, 3)))

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import davies_bouldin_score
 
-from furnacewatch.models.clustering.indices import davies_bouldin, dunn_index, indices
+from furnacewatch.models.clustering.indices import dunn_index, indices
 
 
 def brute_force_dunn(rows, labels):
@@ -31,7 +31,7 @@ def test_all_four_by_hand():
 
 def test_coincident_centres_and_one_cluster_have_no_dbi():
     rows = [[-1, 0], [1, 0], [0, -1], [0, 1]]
-    assert davies_bouldin(rows, [0, 0, 1, 1]) is None
+    assert indices(rows, [0, 0, 1, 1]).dbi is None
     assert indices(rows, [0, 0, 0, 0]) == (1, None, None, None)
     assert indices(np.empty((0, 2)), []) == (None, None, None, None)
 
@@ -60,3 +60,14 @@ def test_a_large_offset_changes_nothing():
 def test_bad_input_is_named(rows, labels, cause):
     with pytest.raises(ValueError, match=cause):
         dunn_index(rows, labels)
+
+
+@pytest.mark.parametrize("case", ["cloud", "near twins", "twins", "wild row", "tiny", "lattice"])
+def test_single_precision_screening_never_misses_the_deciding_pair(case):
+    random = np.random.default_rng(0)
+    rows, labels = random.normal(size=(1400, 60)), (np.arange(1400) < 1100).astype(int)
+    if "twins" in case:
+        rows[-50:] = rows[:50] + (case == "near twins") * 1e-9 * random.normal(size=(50, 60))
+    rows[7] *= 1e60 if case == "wild row" else 1
+    rows = {"tiny": rows * 1e-80, "lattice": np.sign(rows)}.get(case, rows)
+    assert dunn_index(rows, labels) == pytest.approx(brute_force_dunn(rows, labels), 1e-12, 0)

@@ -87,3 +87,8 @@ def test_relieff_and_information_gain_on_a_case_worked_by_hand():
     # Each row's hit is 1/4 away in the number and its miss 3/4; only the hit differs in category.
     assert relieff(X, y, 1, neighbours=1) == pytest.approx([0.5, -1])
     assert information_gain(X, y, 1) == pytest.approx([1, 0])
+
+
+def test_a_nan_among_text_is_left_out():
+    text, numbers = list("ab") * 50, np.arange(150) % 2
+    assert mic(text + [math.nan] * 50, numbers) == pytest.approx(1)

@@ -51,3 +51,12 @@ def test_scores_are_finite_and_independent_of_the_batch():
     assert np.isfinite(scores).all()
     assert scores.tolist() == [novelty.score(row[None])[0] for row in X]
     assert novelty.explain(X[5]) == []
+
+
+def test_a_gap_is_filled_with_its_conditional_mean():
+    X = correlated(500)
+    novelty, row = Novelty.fit(X), X[:1].copy()
+    row[0, :2] = np.nan
+    known = ((row[0] - novelty.centre) / novelty.scale)[2:]
+    expected = -np.linalg.solve(novelty.precision[:2, :2], novelty.precision[:2, 2:] @ known)
+    assert novelty.measure(row).filled[0, :2] == pytest.approx(expected)

@@ -58,3 +58,10 @@ def test_risks_are_at_the_natural_rate_although_good_slabs_are_thinned():
 def test_a_rival_that_is_clearly_better_forward_in_time_is_chosen():
     X = np.random.default_rng(0).normal(size=(800, 2))
     assert choose(X, X[:, 0] * X[:, 1] > 0.5, 2, ["logistic", "forest"]).name == "forest"
+
+
+def test_a_long_run_of_defects_still_leaves_both_classes_to_learn_from():
+    X, y = slabs(6000)
+    y[-1300:] = True
+    risks = Trainer(X, y, 4, n_trees=5).fit("extra_trees").assess(X[:50])[0]
+    assert ((risks > 0) & (risks < 1)).all()

@@ -116,3 +116,9 @@ def test_profiles_are_found_among_raw_rows_in_plant_units():
 def test_an_id_column_is_refused_as_a_category():
     with pytest.raises(ValueError, match="is one an id"):
         TwoStep(categorical=[0]).fit(np.arange(2000).reshape(-1, 2))
+
+
+def test_the_cost_of_a_merge_does_not_overflow_among_many_columns():
+    rows = np.random.default_rng(0).normal(0, 1e3, (2, 3001))
+    expected = np.log(1 + rows.var(axis=0)).sum()
+    assert Merging.of(Leaves.of_rows(rows), 3001).costs == pytest.approx([expected])

@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from furnacewatch.connectors.durations import HOUR_MS
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.connectors.simulator.fleet import HOUR, Fleet
+from furnacewatch.connectors.simulator.fleet import Fleet
 from furnacewatch.daemon.config import monitor_settings
 from furnacewatch.daemon.monitors.fleet import roster
 from furnacewatch.daemon.monitors.fleet.compare import compare
@@ -68,7 +69,11 @@ def test_a_change_of_group_is_reported_once_even_across_a_retrain(fleet):
     assert events(driver, "retrained")
     assert groups(after) == groups(before) | {"BF01": groups(before)["BF02"]}
     [move] = incidents(driver, "group_change")
-    assert (move.asset, move.start, len(move.finding.channels)) == ("BF01", START + 100 * HOUR, 5)
+    assert (move.asset, move.start, len(move.finding.channels)) == (
+        "BF01",
+        START + 100 * HOUR_MS,
+        5,
+    )
     assert move.end is not None
     assert not incidents(driver, "rank_fall")
 
@@ -118,7 +123,7 @@ def test_a_furnace_that_stops_leaves_the_ranking_and_one_that_joins_enters_it(fl
 
 def test_a_clock_that_runs_ahead_silences_nobody(fleet):
     rows = hours(fleet, 100)
-    rows.times[rows.assets == 0] += 20 * HOUR
+    rows.times[rows.assets == 0] += 20 * HOUR_MS
     driver = Driver(settings(fleet))
     driver.feed(rows)
     assert not events(driver, "silent")
@@ -251,6 +256,6 @@ def test_one_row_under_a_mistyped_name_spoils_no_window_and_is_forgotten(fleet):
 
     for day in (11, 12, 200, 201):
         later = hours(fleet, 1)
-        driver.feed(dataclasses.replace(later, times=later.times + day * 24 * HOUR))
+        driver.feed(dataclasses.replace(later, times=later.times + day * 24 * HOUR_MS))
     assert [asset for asset, _ in events(driver, "left")] == ["typo"]
     assert "typo" not in {gauge.labels.get("asset") for gauge in watcher.gauges()}

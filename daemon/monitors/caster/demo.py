@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from furnacewatch.connectors.simulator.caster import CATEGORIES, CHANNELS, MINUTE, Caster
+from furnacewatch.connectors.durations import MINUTE_MS
+from furnacewatch.connectors.simulator.caster import CATEGORIES, CHANNELS, Caster
 from furnacewatch.daemon.monitors.feed import Feed
 
 _SLABS, _DEFECTS, _ASSET = "plant.slabs", "plant.defects", "CC1"
@@ -24,6 +25,7 @@ def feed(start_ms: int, seed: int) -> Feed:
         "labels": {"topic": _DEFECTS, "target": "defect"},
         "budget": 0.02,
         "refit_share": 0.5,
+        "candidates": ["blend", "extra_trees"],  # the blend learns smooth causes from fewer defects
     }
     caster = Caster(seed, start_ms, 8, inspected=0.9, log_odds=-4.2, fault_every=400)
     return Feed("slabs", settings, _minutes(caster))
@@ -33,7 +35,7 @@ def _minutes(caster: Caster) -> Iterator[list[Message]]:
     slabs = iter(caster)
     slab = next(slabs)
     labels: list[tuple[int, str, int]] = []
-    for now in itertools.count(caster.start, MINUTE):
+    for now in itertools.count(caster.start, MINUTE_MS):
         messages: list[Message] = []
         while slab.time <= now:
             record = {"ts": slab.time, "asset": _ASSET, "slab": slab.id}
