@@ -1,8 +1,10 @@
 """The fast lane for flat JSON rows. Whatever does not fit it takes the general way."""
 
 import math
+import operator
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -23,7 +25,9 @@ from furnacewatch.connectors.formats.rows import Found, RowDecoder, text_matrix
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.values import NO_TIME
 
-_LOOK_AGAIN = 50_000  # records between looks at the order of the keys
+_LOOK_AGAIN, _SAMPLES = 25_000, 8  # records between looks at the order of the keys, and in one
+_MOST_FIELDS = 5000
+_WORTH_A_DICT = 25  # comparisons for each key
 
 
 def is_flat(format: Format, layout: Layout) -> bool:
@@ -38,18 +42,18 @@ def is_flat(format: Format, layout: Layout) -> bool:
 
 
 class _Shape:
-    """A struct with the fields in the order they come in, which msgspec matches fastest."""
+    """A struct with the keys of `order`, read or not, since msgspec searches for any other."""
 
     def __init__(self, layout: Layout, order: list[str], numeric_time: bool) -> None:
         self.order, self.numeric_time = order, numeric_time
         numeric = {*layout.channels, *([layout.time] if numeric_time else [])}
-        fields: list[tuple[str, Any, Any]] = [
-            (name, float | None, math.nan) if name in numeric else (name, Any, None)
-            for name in order
-        ]
+        read = _fields_of(layout)
         # A dotted name may be a path. A record that has its first step is then a misfit.
-        steps = sorted({name.partition(".")[0] for name in order if "." in name})
-        fields += [(step, None, None) for step in steps]
+        steps = dict.fromkeys(name.partition(".")[0] for name in read if "." in name)
+        types: dict[str, tuple[Any, Any]] = dict.fromkeys(order, (msgspec.Raw, None))
+        types |= dict.fromkeys(read, (Any, None)) | dict.fromkeys(steps, (None, None))
+        types |= dict.fromkeys(numeric, (float | None, math.nan))
+        fields = [(name, *typed) for name, typed in types.items()]
         row = msgspec.defstruct(
             "Row",
             [(f"f{place}", *field[1:]) for place, field in enumerate(fields)],
@@ -60,23 +64,29 @@ class _Shape:
         # Eight bytes a field. "?" takes any object, and so steps over those that are no numbers.
         self.pack = struct.Struct("".join("d" if f[0] in numeric else "?7x" for f in fields)).pack
         self.width = len(fields)
-        self.places = {name: place for place, name in enumerate(order)}
-        self.channels = np.array([self.places[name] for name in layout.channels], np.intp)
+        places = {name: place for place, name in enumerate(order)}
+        self.time = places[layout.time or ""]
+        self.channels = np.array([places[name] for name in layout.channels], np.intp)
+        self.kept = [name for name in read if name not in numeric] or read[:1]
+        self.keep = operator.itemgetter(*(places[name] for name in self.kept))
 
 
 class WideDecoder(RowDecoder):
     def __init__(self, format: Format, layout: Layout) -> None:
         super().__init__(format, layout)
-        fields = [layout.time, layout.asset, *layout.channels, *layout.texts]
-        self._fields = [name for name in fields if name]
-        self._shape = _Shape(layout, self._fields, self._stamps.takes_epochs)
-        self._until_look = 0
+        self._shape = _Shape(layout, _fields_of(layout), self._stamps.takes_epochs)
+        self._until_look, self._disorderly = 0, False
 
     def _find(self, poll: Records, refusals: Refusals, only: Iterable[int] | None = None) -> Found:
         payloads = poll.payloads
-        if self._until_look <= 0 and payloads:
-            self._look_at(payloads[-1])
+        if self._until_look <= 0:
+            self._look_at(payloads[-_SAMPLES:])
         self._until_look -= len(payloads)
+        if self._disorderly or not payloads:
+            # A struct forgives more in the fields that it skips, so it has the say on bad records.
+            found = super()._find(poll, faults := Refusals())
+            if not faults:
+                return found
         if not all_fit(payloads):
             payloads = [p if p and len(p) <= MAX_RECORD_BYTES else b"" for p in payloads]
         found = self._find_flat(payloads)
@@ -90,48 +100,65 @@ class WideDecoder(RowDecoder):
     def _find_flat(self, payloads: list[Any]) -> Found:
         """One row per record. That of a misfit has no time."""
         shape, layout, count = self._shape, self.layout, len(payloads)
-        place = shape.places.__getitem__
-        if layout.texts or not shape.numeric_time:
-            packed, rows = _read(shape, payloads, slice(None))
-            assets = [row[place(layout.asset)] for row in rows] if layout.asset else []
-        else:
-            packed, assets = _read(shape, payloads, place(layout.asset) if layout.asset else 0)
-            rows = []
+        packed, kept = _read(shape, payloads)
+        columns = [kept] if len(shape.kept) == 1 else map(list, zip(*kept, strict=True))
+        cells: dict[str | None, list[Any]] = dict(zip(shape.kept, columns, strict=False))
         matrix = np.frombuffer(packed).reshape(count, shape.width)
         if shape.numeric_time:
-            times = self._stamps.from_epochs(matrix[:, place(layout.time or "")])
+            times = self._stamps.from_epochs(matrix[:, shape.time])
         else:
-            times = self._stamps.read([row[place(layout.time or "")] for row in rows])
+            times = self._stamps.read(cells[layout.time])
         return Found(
             np.arange(count),
             times,
-            assets if layout.asset else [DEFAULT_ASSET] * count,
+            cells[layout.asset] if layout.asset else [DEFAULT_ASSET] * count,
             matrix.take(shape.channels, axis=1),
-            text_matrix([[row[at] for row in rows] for at in map(place, layout.texts)], count),
+            text_matrix([cells[name] for name in layout.texts], count),
         )
 
-    def _look_at(self, payload: bytes | None) -> None:
-        """Fit the shape to a record. This changes the speed, and never a result."""
-        try:
-            sample = parse_json(checked(payload))
-        except BadRecordError:
+    def _look_at(self, payloads: list[bytes | None]) -> None:
+        """Fit the shape to some records. This changes the speed, and never a result."""
+        samples = _objects(payloads)
+        if not samples:
             return
-        self._until_look = _LOOK_AGAIN
-        if not isinstance(sample, dict):
-            return
-        places = {key: place for place, key in enumerate(sample)}
-        order = sorted(self._fields, key=lambda name: places.get(name, len(places)))
-        numeric = self._stamps.takes_epochs and not isinstance(sample.get(self.layout.time), str)
+        self._until_look, fields = _LOOK_AGAIN, _fields_of(self.layout)
+        orders = [[*filter(is_key, it)][:_MOST_FIELDS] for it in samples]
+        orders = [self._shape.order, *([*dict.fromkeys(it + fields)] for it in orders)]
+        costs = [_comparisons(order, samples) for order in orders]
+        order = orders[costs.index(min(costs))]
+        self._disorderly = min(costs) > _WORTH_A_DICT * sum(map(len, samples))
+        stamp = samples[-1].get(self.layout.time or "")
+        numeric = self._stamps.takes_epochs and not isinstance(stamp, str)
         if (order, numeric) != (self._shape.order, self._shape.numeric_time):
             self._shape = _Shape(self.layout, order, numeric)
 
 
-def _read(shape: _Shape, payloads: list[bytes], keep: Any) -> tuple[bytes, list[Any]]:
-    """The numbers of all records, and `row[keep]` of each.
+def _fields_of(layout: Layout) -> list[str]:
+    return [name for name in (layout.time, layout.asset, *layout.channels, *layout.texts) if name]
+
+
+def _objects(payloads: list[bytes | None]) -> list[dict[str, Any]]:
+    documents = []
+    for payload in payloads:
+        with suppress(BadRecordError):
+            documents.append(parse_json(checked(payload)))
+    return [it for it in documents if isinstance(it, dict)]
+
+
+def _comparisons(order: list[str], samples: list[dict[str, Any]]) -> int:
+    """How many names msgspec tries. It seeks each key onwards from the last, round the struct."""
+    places = {name: place for place, name in enumerate(order)}
+    keys = [key for sample in samples for key in sample]
+    found = np.array([places[key] for key in keys if key in places], np.int64)
+    return int((np.diff(found) % len(order)).sum()) + (len(keys) - len(found)) * len(order)
+
+
+def _read(shape: _Shape, payloads: list[bytes]) -> tuple[bytes, list[Any]]:
+    """The numbers of all records, and the other cells that are read of each.
 
     A plain loop beats chained `map` calls here: each row's floats are freed for the next to reuse.
     """
-    decode, pack = shape.decode, shape.pack
+    decode, pack, keep = shape.decode, shape.pack, shape.keep
     packed, kept = [], []
     for payload in payloads:
         try:
@@ -142,7 +169,7 @@ def _read(shape: _Shape, payloads: list[bytes], keep: Any) -> tuple[bytes, list[
             packed.append(pack(*row))
         except struct.error:
             packed.append(pack(*[math.nan if cell is None else cell for cell in row]))
-        kept.append(row[keep])
+        kept.append(keep(row))
     return b"".join(packed), kept
 
 

@@ -147,6 +147,23 @@ def test_the_fast_lane_agrees_with_the_general_way(seed):
     assert fast.reasons == general.reasons
 
 
+@pytest.mark.parametrize("shuffled", [0, 0.3, 1])
+@pytest.mark.parametrize("size", [1, 7, 60])
+def test_the_order_of_many_keys_and_the_unread_ones_change_nothing(shuffled, size):
+    rng = np.random.default_rng(size)
+    names = [f"T{number}" for number in range(300)] + ["", "单位", 'a"b', "T1.unit"]
+    values = rng.normal(size=(60, len(names))).round(2)
+    payloads = []
+    for number, cells in enumerate(values.tolist()):
+        pairs = [("ts", START + number), ("asset", "BF1"), *zip(names, cells, strict=True)]
+        order = rng.permutation(len(pairs)) if rng.random() < shuffled else range(len(pairs))
+        payloads.append(json.dumps(dict(pairs[at] for at in order)).encode())
+    payloads[30] = payloads[30][:-1] + b', "unit": "\xb0C"}'
+    topic = wide(channels=names[:300:2]).read(numbered(payloads), size)
+    expected = [(START + at, "BF1", *cells[:300:2]) for at, cells in enumerate(values.tolist())]
+    assert (topic.rows, topic.rejects) == (expected, [])
+
+
 @pytest.mark.parametrize(("step", "lost"), [(2, 13), (24, 2), (7 * 24, 2)])
 @pytest.mark.parametrize("poll", [1, 7, 100])
 def test_a_fast_stream_with_long_steps_gets_past_the_wall_clock(step, lost, poll):
