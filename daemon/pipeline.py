@@ -55,7 +55,8 @@ class Pipeline:
         """Bring each asset's rows together, keeping their order."""
         if self.kind.pooled or (batch.assets[1:] >= batch.assets[:-1]).all():
             return batch
-        return batch.take(np.argsort(batch.assets, kind="stable"))
+        codes = batch.assets.astype(np.min_scalar_type(len(batch.asset_names)))  # for a radix sort
+        return batch.take(codes.argsort(kind="stable"))
 
     def spans(self, batch: Batch) -> Iterator[tuple[str, int, int]]:
         """Each asset of a grouped batch, with the start and stop of its rows."""

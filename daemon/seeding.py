@@ -15,7 +15,7 @@ from furnacewatch.daemon.inbox import Mailbox
 from furnacewatch.daemon.journal import Changes
 from furnacewatch.daemon.live import snapshots
 from furnacewatch.daemon.live.ledger import Ledger
-from furnacewatch.daemon.live.shard import POOLED, ROWS, Progress
+from furnacewatch.daemon.live.progress import POOLED, ROWS, Progress
 from furnacewatch.daemon.pipeline import Pipeline
 
 

@@ -24,8 +24,8 @@ class ShardRecord:
         self.epoch = add_to(connection, shards.c.epoch, 1, **self.key)
         self.counted: bytes | None = connection.scalar(self._select(shards.c.counted))
         self._lock_epoch = self._select(shards.c.epoch).with_for_update()
-        stale = {"asset": sa.bindparam("asset"), "generation": sa.bindparam("stale")}
-        self._drop_snapshot = snapshots.delete().where(matching(snapshots, **self.key, **stale))
+        stale = matching(snapshots, asset=sa.bindparam("asset"), generation=sa.bindparam("stale"))
+        self._drop_snapshot = snapshots.delete().where(self._own(snapshots), stale)
 
     def fence(self, connection: sa.Connection) -> None:
         """Check the epoch, and keep others from claiming the shard until the commit."""

@@ -31,7 +31,7 @@ class Arrivals:
 
     @property
     def source(self) -> str:
-        return self._shard.source()
+        return self._shard.progress.source
 
     def partition_count(self) -> int:
         """A moved key may be the first news of added partitions, so this asks the cluster."""
@@ -52,7 +52,7 @@ class Arrivals:
     def welcome(self, names: list[str]) -> None:
         """Add these assets to the pipeline, unless they belong to another shard."""
         shard, monitor, now = self._shard, self._pipeline.name, time.monotonic()
-        topic = f"{shard.source()} {self.partition_count()}"
+        topic = f"{shard.progress.source} {self.partition_count()}"
         standing = {
             name for name, it in self._refusals.items() if it.topic == topic and now < it.until
         }
@@ -90,7 +90,7 @@ class Arrivals:
             self._begin_again(connection, asset)
         if origin != shard.number:
             asset.state.homes = []
-            if asset.state.source != shard.source() and not shard.decoder.assembles:
+            if asset.state.source != shard.progress.source and not shard.decoder.assembles:
                 asset.state.positions = {}  # they are offsets in another topic
         if lost or origin != shard.number:
             # A crash before the next generation must find it here.

@@ -32,7 +32,7 @@ def send_verdicts(context: Context, verdicts: Verdicts) -> None:
     assets, keys, prefixes = np.repeat(labels.T, lengths, axis=1)
     # Assets are mostly scanned together, so each time is turned into objects only once.
     times, places = np.unique(batch.times, return_inverse=True)
-    stamps = np.fromiter(map(str, times.tolist()), object, len(times))
+    stamps = np.fromiter(map(repr, times.tolist()), object, len(times))
     moments = np.fromiter(map(EPOCH.__add__, times.view("m8[ms]").tolist()), object, len(times))
     structs = map(
         _verdict_type(verdicts.kind),

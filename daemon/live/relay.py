@@ -10,7 +10,8 @@ from furnacewatch.connectors.formats.decoder import make_decoder
 from furnacewatch.connectors.packing import pack, unpack
 from furnacewatch.connectors.store import inbox
 from furnacewatch.daemon.live.context import Context
-from furnacewatch.daemon.live.shard import LABELS, Shard
+from furnacewatch.daemon.live.progress import LABELS
+from furnacewatch.daemon.live.shard import Shard
 from furnacewatch.daemon.pipeline import labels_of, owner_of
 from furnacewatch.models.arrays import Floats, Ints
 

@@ -10,7 +10,7 @@ from furnacewatch.connectors.store.database import matching
 from furnacewatch.connectors.store.schema import checkpoints, marks, snapshots
 from furnacewatch.connectors.store.shards import WHOLE_TOPIC
 from furnacewatch.daemon.config import Config
-from furnacewatch.daemon.live.shard import LABELS, ROWS, Progress
+from furnacewatch.daemon.live.progress import LABELS, ROWS, Progress
 
 
 def reshard(connection: sa.Connection, config: Config) -> None:

@@ -16,7 +16,8 @@ from furnacewatch.connectors.store.rejects import Tally
 from furnacewatch.daemon.config import Config
 from furnacewatch.daemon.fits import Fitter, SubprocessFitter
 from furnacewatch.daemon.live.context import Context
-from furnacewatch.daemon.live.shard import LABELS, ROWS, Shard
+from furnacewatch.daemon.live.progress import LABELS, ROWS
+from furnacewatch.daemon.live.shard import Shard
 from furnacewatch.daemon.live.status import Status
 from furnacewatch.daemon.live.stream import Stream
 from furnacewatch.daemon.monitors import watcher_type
@@ -77,7 +78,7 @@ class Session:
         shards = self._shards()
         for shard in shards:
             # Rejects are counted up to an offset, so no row before it may be waiting.
-            if shard in final or shard.tally.counts:
+            if shard in final or shard.rejections.tally.counts:
                 shard.flush()
         # 1. Nothing is stored before the output that led to it is safe in Kafka.
         self._writer.confirm()
@@ -89,8 +90,8 @@ class Session:
             for shard in shards:
                 shard.ledger.write_changes(connection, shard.changes)
                 shard.save(connection, final=shard in final)
-                shard.save_counted(connection)
-                tallies[shard.context.name].take_from(shard.tally)
+                shard.rejections.save(connection, shard.progress)
+                tallies[shard.context.name].take_from(shard.rejections.tally)
             for name, tally in tallies.items():
                 tally.write(connection, name)
         # 3. Only now may assets read the letters whose positions were just stored.

@@ -6,39 +6,24 @@ One daemon has one shard per topic. Under scale-out each partition is a shard.
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sa
 import structlog
 
-from furnacewatch.connectors.batch import Batch, Records, Reject
+from furnacewatch.connectors.batch import Batch, Records
 from furnacewatch.connectors.durations import wall_millis
 from furnacewatch.connectors.formats.decoder import Decoder
 from furnacewatch.connectors.packing import DamagedStateError, pack, unpack
-from furnacewatch.connectors.store.rejects import Tally
-from furnacewatch.connectors.store.shards import KEPT, ShardRecord
+from furnacewatch.connectors.store.shards import KEPT, WHOLE_TOPIC, ShardRecord
 from furnacewatch.daemon.journal import Changes, Journal
 from furnacewatch.daemon.live.context import Context
 from furnacewatch.daemon.live.ledger import Ledger
-from furnacewatch.daemon.live.output import send_dead_letters, send_rejected_verdicts
+from furnacewatch.daemon.live.progress import LABELS, Progress
+from furnacewatch.daemon.live.rejections import Rejections
 
-ROWS, LABELS, POOLED = "rows", "labels", "pool"
-_WAITED = -1  # in place of a partition: records that waited are rejected in order of `due`
 log = structlog.get_logger()
-
-
-@dataclass(slots=True)
-class Progress:
-    """How far a shard has read. A stored copy is a checkpoint."""
-
-    topic: str
-    topic_id: str | None = None
-    partition_count: int = 0
-    offsets: dict[int, int] = field(default_factory=dict)  # the next to read
-    marks: int = 0
-    decoder: bytes | None = None
-    assets: list[str] = field(default_factory=list)  # those with a snapshot in the generation
 
 
 class Shard(ABC):
@@ -48,14 +33,18 @@ class Shard(ABC):
         self.progress = Progress(topic)
         self.changes = Changes()
         self.ledger = Ledger(context.name, context.settings)
-        self.tally = Tally(context.config.retention.rejects)
         self.dirty = False  # since the last checkpoint was begun
         self.generation = 0
         self.kept: deque[Progress] = deque(maxlen=KEPT)  # oldest first
         with context.store.write() as connection:
             self.record = ShardRecord(connection, context.name, role, number)
-        self._counted = unpack(self.record.counted or pack({}), dict[str, dict[int, int]])
-        self._waited = 0
+        self.rejections = Rejections(context, self.record, with_verdicts=role != LABELS)
+
+    @property
+    def partitions(self) -> range:
+        if self.number == WHOLE_TOPIC:
+            return range(self.progress.partition_count)
+        return range(self.number, self.number + 1)
 
     @abstractmethod
     def take(self, batch: Batch) -> None:
@@ -127,20 +116,6 @@ class Shard(ABC):
                 self.record.save_mark(connection, self.progress.marks, mark)
             self._use(self.decoder.close(mark))
 
-    def reject(self, rejects: list[Reject]) -> None:
-        progress = self.progress
-        send_dead_letters(self.context, progress.topic, rejects)
-        if self.role != LABELS:
-            send_rejected_verdicts(self.context, rejects, progress.topic_id)
-        counted = self._counted.get(self.source(), {})
-        for reject in rejects:
-            if reject.due is None:
-                if reject.offset >= counted.get(reject.partition, 0):
-                    self.tally.add(progress.topic, reject)
-            elif reject.due >= counted.get(_WAITED, 0):
-                self.tally.add(progress.topic, reject)
-                self._waited = max(self._waited, reject.due + 1)
-
     def explain(self, anomaly: str, sentence: str) -> None:
         """Count, log and store something that happened to the topic or to the stored state."""
         context = self.context
@@ -148,26 +123,11 @@ class Shard(ABC):
         log.warning(sentence, monitor=context.name)
         Journal(context.name, "", self.changes).event(wall_millis(), anomaly, sentence)
 
-    def start_over(self, topic: str, topic_id: str | None) -> None:
-        """Forget the offsets, because they belong to another topic."""
-        for partition in list(self.progress.offsets):
-            self.rewind(partition)
-        self.progress.topic, self.progress.topic_id = topic, topic_id
-
     def rewind(self, partition: int) -> None:
         """Forget how far a partition was read, because its offsets now name other records."""
         self.progress.offsets.pop(partition, None)
-        self._counted.get(self.source(), {}).pop(partition, None)
+        self.rejections.rewind(self.progress, partition)
         self.dirty = True
-
-    def save_counted(self, connection: sa.Connection) -> None:
-        """Note how far rejects are counted, so that reading them again counts none twice."""
-        if self.tally.counts:
-            before, offsets = self._counted.get(self.source(), {}), self.progress.offsets
-            offsets = offsets | ({_WAITED: self._waited} if self._waited else {})
-            after = {at: max(offset, before.get(at, 0)) for at, offset in offsets.items()}
-            self._counted = {self.source(): before | after}
-            self.record.save_counted(connection, pack(self._counted))
 
     def begin_checkpoint(self, connection: sa.Connection) -> Progress:
         self.record.begin_generation(connection, self.generation + 1)
@@ -185,9 +145,6 @@ class Shard(ABC):
     def _use(self, batch: Batch) -> None:
         self.dirty = True
         if batch.rejects:
-            self.reject(batch.rejects)
+            self.rejections.add(self.progress, batch.rejects)
         if len(batch):
             self.take(batch)
-
-    def source(self) -> str:
-        return f"{self.progress.topic} {self.progress.topic_id}"

@@ -11,9 +11,12 @@ from furnacewatch.connectors.kafka.cluster import Topic
 from furnacewatch.connectors.kafka.reader import Reader
 from furnacewatch.connectors.store.shards import WHOLE_TOPIC
 from furnacewatch.daemon.live.context import Context
+from furnacewatch.daemon.live.continuity import follow_topic, recover_offset
+from furnacewatch.daemon.live.pool import Pool
+from furnacewatch.daemon.live.progress import LABELS, POOLED
 from furnacewatch.daemon.live.relay import Relay
-from furnacewatch.daemon.live.shard import LABELS, POOLED, Shard
-from furnacewatch.daemon.live.watch import Pool, Watch
+from furnacewatch.daemon.live.shard import Shard
+from furnacewatch.daemon.live.watch import Watch
 
 _POLL_RECORDS = 1000  # few enough to stay in the processor's cache while they are decoded
 _FETCH_SECONDS = 0.1
@@ -75,7 +78,7 @@ class Stream:
             self._recover_offset(partition)
         if not self._retry:
             for shard in self.readers.values():
-                shard.idle(self._reader.at_end & set(self._partitions(shard)))
+                shard.idle(self._reader.at_end & set(shard.partitions))
         status, place = self.context.status, (self.context.name, self.topic)
         status.lag[place] = self._reader.lag(self._offsets())
         status.partitions[place] = len(self._reader.assigned)
@@ -128,8 +131,9 @@ class Stream:
         self._reader.close()
 
     def gain(self, partitions: list[int]) -> dict[int, int]:
+        assert self._seen is not None
         for partition in partitions:
-            self._check_identity(self._open(partition))
+            follow_topic(self._open(partition), self.topic, self._seen)
         self.caught_up = self.caught_up and not partitions
         return self._offsets()
 
@@ -168,47 +172,18 @@ class Stream:
         first = self._seen is None
         self._seen = topic._replace(id=topic.id or (self._seen and self._seen.id) or None)
         for shard in self.readers.values():
-            self._check_identity(shard)
+            follow_topic(shard, self.topic, self._seen)
         if not self.context.config.scale_out:
             added = set(range(topic.partitions)) - self._reader.assigned
             self._reader.assign(added, self._offsets())
         elif first:
             self._reader.join_group(self)
 
-    def _check_identity(self, shard: Shard) -> None:
-        assert self._seen is not None
-        topic, before = self._seen, shard.progress
-        if before.offsets and (before.topic != self.topic or topic.replaces(before.topic_id)):
-            was = f"is not {before.topic}" if before.topic != self.topic else "was made anew"
-            shard.explain("topic_replaced", f"topic {self.topic} {was}; reading it from its start")
-            shard.start_over(self.topic, topic.id)
-        elif 0 < before.partition_count < topic.partitions:
-            growth = f"grew from {before.partition_count} to {topic.partitions} partitions"
-            shard.explain("partitions_added", f"topic {self.topic} {growth}; assets may move")
-            shard.dirty = True
-        progress = shard.progress
-        progress.topic, progress.topic_id = self.topic, topic.id or progress.topic_id
-        progress.partition_count = topic.partitions
-        shard.decoder.assign(self._partitions(shard))
-
     def _recover_offset(self, partition: int) -> None:
         shard = self.readers.get(partition) or self.readers[WHOLE_TOPIC]
         shard.flush()
         self._describe()
-        low, high = self._reader.bounds(partition)
-        offset = shard.progress.offsets.get(partition, low)
-        place = f"partition {partition} of {self.topic}"
-        if offset < low:
-            self.context.status.skipped[self.context.name] += low - offset
-            shard.explain(
-                "offset_expired", f"offsets {offset} to {low - 1} of {place} expired unread"
-            )
-            offset = low
-        elif offset > high:
-            shard.explain("topic_truncated", f"{place} ends at {high}, before offset {offset}")
-            shard.rewind(partition)
-            offset = low
-        shard.progress.offsets[partition], shard.dirty = offset, True
+        offset = recover_offset(shard, partition, *self._reader.bounds(partition))
         self._reader.restart(partition, offset)
 
     def _more_is_coming(self) -> bool:
@@ -233,11 +208,6 @@ class Stream:
         for partition in np.unique(records.partitions).tolist():
             if shard := self.readers.get(partition):
                 yield shard, records.take(np.flatnonzero(records.partitions == partition))
-
-    def _partitions(self, shard: Shard) -> range:
-        if shard.number == WHOLE_TOPIC:
-            return range(shard.progress.partition_count)
-        return range(shard.number, shard.number + 1)
 
     def _offsets(self) -> dict[int, int]:
         shards = self.readers.values()

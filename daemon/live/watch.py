@@ -1,41 +1,29 @@
-"""The shard that judges rows: it owns assets, and snapshots them a few at a time."""
+"""The shard that judges rows: it owns assets, and sends their verdicts."""
 
-import math
-import time
-
-import numpy as np
 import sqlalchemy as sa
 import structlog
 
 from furnacewatch.connectors.batch import Batch, Records, Reject
 from furnacewatch.connectors.formats.decoder import make_decoder
 from furnacewatch.connectors.packing import DamagedStateError
-from furnacewatch.connectors.store import homes, inbox
+from furnacewatch.connectors.store import homes
 from furnacewatch.connectors.store.shards import WHOLE_TOPIC
 from furnacewatch.daemon.live import snapshots
 from furnacewatch.daemon.live.admission import SPLIT_ASSET, Admission
 from furnacewatch.daemon.live.arrivals import Arrivals
+from furnacewatch.daemon.live.backlog import Backlog
 from furnacewatch.daemon.live.context import Context
+from furnacewatch.daemon.live.generation import Generations
 from furnacewatch.daemon.live.output import send_verdicts
 from furnacewatch.daemon.live.post import Postman
-from furnacewatch.daemon.live.pruning import Pruner
+from furnacewatch.daemon.live.progress import Progress
 from furnacewatch.daemon.live.publisher import Publisher
-from furnacewatch.daemon.live.relay import unpack_rows
-from furnacewatch.daemon.live.shard import Progress, Shard
+from furnacewatch.daemon.live.shard import Shard
 from furnacewatch.daemon.pipeline import Pipeline
 from furnacewatch.daemon.verdicts import Verdicts
-from furnacewatch.models.arrays import Array
-
-_GATHERED_VALUES, _GATHERED_VALUES_PER_ASSET = 256_000, 2048
-_GATHER_SECONDS = 5.0
 
 
 class Watch(Shard):
-    """A generation begins with a checkpoint, and is whole once every asset has been stored.
-
-    So each snapshot is at or past the checkpoint, and recovery skips the rows that it holds.
-    """
-
     def __init__(self, context: Context, role: str, number: int, topic: str) -> None:
         settings = context.settings
         decoder = make_decoder(settings.format, settings.layout())
@@ -43,14 +31,9 @@ class Watch(Shard):
         self.pipeline = Pipeline(context.name, settings, context.fitter, self._on_fault)
         self.changes = self.pipeline.changes
         self._publisher = Publisher(context, self.ledger)
-        self._pruner = Pruner(context)
-        self._gathered: list[Batch] = []
-        self._gathered_rows, self._flush_at = 0, 0.0
-        self._payloads: list[tuple[Array, Array, list[bytes | None]]] = []  # of those rows
-        self._addressed: set[str] = set()
-        self._checkpoint: Progress | None = None
-        self._unsaved: list[str] = []
-        self._next_generation = time.monotonic() + context.config.snapshot_interval.total_seconds()
+        self._generations = Generations(self, self.pipeline)
+        self._backlog = Backlog()
+        self._addressed: set[str] = set()  # the assets to attend to after the next commit
 
     def load(self) -> None:
         super().load()
@@ -76,34 +59,27 @@ class Watch(Shard):
 
     def feed(self, records: Records) -> None:
         if self.context.settings.dead_letter and not self.decoder.assembles:
-            self._payloads.append((records.partitions, records.offsets, records.payloads))
+            self._backlog.keep_payloads(records)
         super().feed(records)
-        if not self._gathered:
-            self._payloads.clear()
+        if not self._backlog:
+            self._backlog.clear()
 
     def take(self, batch: Batch) -> None:
-        """Gather a backlog's rows, since each call on an asset costs as much as dozens of rows."""
-        if not self._gathered:
-            self._flush_at = time.monotonic() + _GATHER_SECONDS
-        self._gathered.append(batch)
-        self._gathered_rows += len(batch)
-        per_asset = _GATHERED_VALUES_PER_ASSET * len(self.pipeline.assets)
-        enough = self._gathered_rows * batch.values.shape[1] >= max(_GATHERED_VALUES, per_asset)
-        if enough or self.decoder.assembles or self._generation_is_due():
+        self._backlog.add(batch)
+        full = self._backlog.is_full(len(self.pipeline.assets))
+        if full or self.decoder.assembles or self._generations.is_due():
             self.flush()
 
     def flush(self) -> None:
-        if not self._gathered:
+        if not self._backlog:
             return
-        batch = self.pipeline.group(Batch.joined(self._gathered))
-        self._gathered, self._gathered_rows = [], 0
-        batch = self._admission.admit(batch)
-        self._payloads.clear()
+        batch = self._admission.admit(self.pipeline.group(self._backlog.joined()))
+        self._backlog.clear()
         if len(batch):
             self._tell(self.pipeline.process(batch))
 
     def step(self) -> bool:
-        if self._gathered and time.monotonic() >= self._flush_at:
+        if self._backlog.is_overdue():
             self.flush()
         released = list(self.pipeline.release()) if self.pipeline.held else []
         for verdicts in released:
@@ -120,7 +96,7 @@ class Watch(Shard):
 
     def rewind(self, partition: int) -> None:
         super().rewind(partition)
-        self._checkpoint, self._next_generation = None, 0
+        self._generations.abandon()
         if not self.decoder.assembles:
             for asset in self.pipeline.assets.values():
                 asset.state.positions.pop(partition, None)
@@ -128,7 +104,11 @@ class Watch(Shard):
 
     def save(self, connection: sa.Connection, *, final: bool) -> None:
         self._publisher.write(connection, final=final)
-        self._save_snapshots(connection, final=final)
+        all_judged = not self.pipeline.held and not self._backlog
+        if self.dirty and all_judged and (final or self._generations.is_due()):
+            self._let_go(connection)
+            self._generations.begin(connection)
+        self._generations.go_on(connection, to_the_end=final)
         if not final:
             self._addressed |= self._postman.deliver_new(connection)
 
@@ -168,12 +148,10 @@ class Watch(Shard):
             "have no order: give each record its asset's name as the Kafka key"
         )
         self.context.status.complain(f"{self.context.name}: {SPLIT_ASSET}", advice)
-        payloads = {}
-        for partitions, offsets, polled in self._payloads:
-            for at in np.flatnonzero(np.isin(offsets, rows.positions)).tolist():
-                payloads[int(partitions[at]), int(offsets[at])] = polled[at]
+        payloads = self._backlog.payloads(rows)
         places = zip(rows.partitions.tolist(), rows.positions.tolist(), strict=True)
-        self.reject([Reject(*at, SPLIT_ASSET, advice, payloads.get(at)) for at in places])
+        rejects = [Reject(*at, SPLIT_ASSET, advice, payloads.get(at)) for at in places]
+        self.rejections.add(self.progress, rejects)
 
     def _let_go(self, connection: sa.Connection) -> None:
         """Forget the assets that added partitions have moved to another shard."""
@@ -184,59 +162,3 @@ class Watch(Shard):
             del self.pipeline.assets[name]
             self._publisher.withdraw(name)
             self._addressed.discard(name)
-
-    def _generation_is_due(self) -> bool:
-        return self._checkpoint is None and time.monotonic() >= self._next_generation
-
-    def _save_snapshots(self, connection: sa.Connection, *, final: bool) -> None:
-        config, held = self.context.config, self.pipeline.held
-        if self.dirty and (final or self._generation_is_due()) and not held and not self._gathered:
-            self._let_go(connection)
-            self._unsaved = list(self.pipeline.assets)
-            self._checkpoint = self.begin_checkpoint(connection)
-            self._checkpoint.assets = list(self._unsaved)
-            self._next_generation = time.monotonic() + config.snapshot_interval.total_seconds()
-        if self._checkpoint is None:
-            return
-        share = 1 if final else 1.5 * config.commit_interval / config.snapshot_interval
-        ready = [name for name in self._unsaved if name not in held]
-        saved = set(ready[: max(math.ceil(share * len(self._checkpoint.assets)), 1)])
-        for name in saved:
-            stored = snapshots.save(self.pipeline.assets[name])
-            self.record.save_snapshot(connection, self.generation + 1, name, stored)
-            self._pruner.prune(connection, self.pipeline.assets[name])
-            self.context.status.beat()
-        self._unsaved = [name for name in self._unsaved if name not in saved]
-        if not self._unsaved:
-            self.end_checkpoint(connection, self._checkpoint)
-            self._checkpoint = None
-
-
-class Pool(Watch):
-    """Judges a pooled monitor's rows in the order that the inbox gave them."""
-
-    _more = True
-
-    def step(self) -> bool:
-        if super().step():
-            return True
-        if self.pipeline.held or not self._more:
-            return False
-        with self.context.store.read() as connection:
-            after = self.progress.offsets.get(0, 0)
-            stored = inbox.pooled_rows(connection, self.context.name, after)
-        for last, content in stored:
-            self.progress.offsets[0], self.dirty = last, True
-            self.take(unpack_rows(self.context, content, last))
-            self.flush()
-        self._more = bool(stored)
-        return self._more
-
-    def committed(self) -> None:
-        super().committed()
-        self._more = True
-
-    def end_checkpoint(self, connection: sa.Connection, checkpoint: Progress) -> None:
-        super().end_checkpoint(connection, checkpoint)
-        if len(self.kept) == self.kept.maxlen:
-            inbox.drop_pooled_rows(connection, self.context.name, self.kept[0].offsets.get(0, 0))

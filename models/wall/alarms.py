@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Singles, kernel
+from furnacewatch.models.arrays import Floats, Singles, inlined, kernel
 from furnacewatch.models.wall import lanes as L
-from furnacewatch.models.wall.inlining import inlined
 
 YOUNG_ROWS = 60  # an alarm this young may be the first sign of a broad change
 LASTING_ROWS = (24, 500)  # a broad change lasts after the first at the least, the second at most

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Flags, Floats, Singles, kernel
+from furnacewatch.models.arrays import Flags, Floats, Singles, inlined, kernel
 from furnacewatch.models.wall import lanes as L
-from furnacewatch.models.wall.inlining import inlined
 
 CONFIRM_ROWS = 3  # with an impossible reading, before the sensor counts as failed
 SILENT_ROWS = 10

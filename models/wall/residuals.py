@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Ints, Singles, kernel
+from furnacewatch.models.arrays import Array, Ints, Singles, inlined, kernel
 from furnacewatch.models.wall import lanes as L
-from furnacewatch.models.wall.inlining import inlined
 
 FACTOR_BLOCK = 4  # factors are applied this many at a time, so their number is a multiple of it
 _SWEEPS = 4

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, kernel
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, inlined, kernel
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.alarms import follow_alarms, follow_broad, rate, remember, suspect
 from furnacewatch.models.wall.health import check_limits, check_sensors, forget_averages, read
-from furnacewatch.models.wall.inlining import inlined
 from furnacewatch.models.wall.residuals import condition, locate
 
 WARMING_UP, MONITORING, STOPPED, NO_DATA = range(4)  # a row's state

@@ -16,7 +16,7 @@ from furnacewatch.connectors.store.migrate import REVISIONS, all_tables, stored_
 from furnacewatch.daemon.inbox import Command, Label, Letter
 from furnacewatch.daemon.live import snapshots
 from furnacewatch.daemon.live.relay import StoredRows
-from furnacewatch.daemon.live.shard import Progress
+from furnacewatch.daemon.live.progress import Progress
 from furnacewatch.daemon.pipeline import Pipeline
 from furnacewatch.daemon.tables import verdicts_table
 from tests.console.plant import Site

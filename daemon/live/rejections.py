@@ -1,0 +1,46 @@
+"""Pass a shard's rejected records on, and count each once however often it is read."""
+
+import sqlalchemy as sa
+
+from furnacewatch.connectors.batch import Reject
+from furnacewatch.connectors.packing import pack, unpack
+from furnacewatch.connectors.store.rejects import Tally
+from furnacewatch.connectors.store.shards import ShardRecord
+from furnacewatch.daemon.live.context import Context
+from furnacewatch.daemon.live.output import send_dead_letters, send_rejected_verdicts
+from furnacewatch.daemon.live.progress import Progress
+
+_WAITED = -1  # in place of a partition: records that waited are rejected in order of `due`
+
+
+class Rejections:
+    def __init__(self, context: Context, record: ShardRecord, *, with_verdicts: bool) -> None:
+        self.tally = Tally(context.config.retention.rejects)
+        self._context, self._record, self._with_verdicts = context, record, with_verdicts
+        # By source and partition, the offset up to which rejects have been counted.
+        self._counted = unpack(record.counted or pack({}), dict[str, dict[int, int]])
+        self._waited = 0
+
+    def add(self, progress: Progress, rejects: list[Reject]) -> None:
+        send_dead_letters(self._context, progress.topic, rejects)
+        if self._with_verdicts:
+            send_rejected_verdicts(self._context, rejects, progress.topic_id)
+        counted = self._counted.get(progress.source, {})
+        for reject in rejects:
+            if reject.due is None:
+                if reject.offset >= counted.get(reject.partition, 0):
+                    self.tally.add(progress.topic, reject)
+            elif reject.due >= counted.get(_WAITED, 0):
+                self.tally.add(progress.topic, reject)
+                self._waited = max(self._waited, reject.due + 1)
+
+    def rewind(self, progress: Progress, partition: int) -> None:
+        self._counted.get(progress.source, {}).pop(partition, None)
+
+    def save(self, connection: sa.Connection, progress: Progress) -> None:
+        if self.tally.counts:
+            before = self._counted.get(progress.source, {})
+            offsets = progress.offsets | ({_WAITED: self._waited} if self._waited else {})
+            after = {at: max(offset, before.get(at, 0)) for at, offset in offsets.items()}
+            self._counted = {progress.source: before | after}
+            self._record.save_counted(connection, pack(self._counted))
