@@ -15,6 +15,7 @@ _CONSUMER_DEFAULTS = {
     "group.id": DEFAULT_GROUP,
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
+    "max.partition.fetch.bytes": 2**18,  # still in the processor's cache when it is decoded
     "queued.max.messages.kbytes": 4096,
     "queued.min.messages": 10_000,
 }
@@ -44,8 +45,8 @@ def check(user: Mapping[str, str]) -> None:
 def for_consumer(user: Mapping[str, str]) -> dict[str, Any]:
     classic = user.get("group.protocol", "classic") == "classic"
     group = _CLASSIC_GROUP_DEFAULTS | _STRATEGY if classic else {}
-    # Small fetches are still in the processor's cache when they are decoded.
-    fetch = {"fetch.max.bytes": user.get("message.max.bytes", 2**20)}
+    # Many partitions' shares must fit in a fetch, or a backlog is read one partition at a time.
+    fetch = {"fetch.max.bytes": max(int(user.get("message.max.bytes", 0)), 2**24)}
     return {**_COMMON, **_CONSUMER_DEFAULTS, **fetch, **group, **user, **_CONSUMER_FIXED}
 
 

@@ -27,6 +27,7 @@ class Reader:
         self.topic = topic
         self.assigned: set[int] = set()
         self.at_end: set[int] = set()
+        self._ends: dict[int, int] = {}  # where each of those was last seen to end
         self.out_of_range: set[int] = set()  # fetching has stopped for these until `restart`
         self._paused: set[int] = set()
         self._consumer = properties.connect(Consumer, properties.for_consumer(user))
@@ -93,11 +94,15 @@ class Reader:
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
         return bounds
 
+    def check_ends(self) -> None:
+        """Notice partitions that have grown, though a backlog in others keeps their records out."""
+        self.at_end -= {at for at in self.at_end if self._watermarks(at)[1] > self._ends[at]}
+
     def lag(self, offsets: Mapping[int, int]) -> int:
         """Records not yet read, by the watermarks of the last fetch."""
         lag = 0
         for at in self.assigned - self.at_end:
-            low, high = self._consumer.get_watermark_offsets(Partition(self.topic, at), cached=True)
+            low, high = self._watermarks(at)
             lag += max(high - offsets.get(at, max(low, 0)), 0)
         return lag
 
@@ -111,12 +116,16 @@ class Reader:
         self._closing = True
         self._consumer.close()
 
+    def _watermarks(self, partition: int) -> tuple[int, int]:
+        return self._consumer.get_watermark_offsets(Partition(self.topic, partition), cached=True)
+
     def _is_record(self, message: Message) -> bool:
         error, partition = message.error(), message.partition() or 0
         if error is None:
             self.at_end.discard(partition)
         elif error.code() == KafkaError._PARTITION_EOF:
             self.at_end.add(partition)
+            self._ends[partition] = message.offset() or 0
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self.out_of_range.add(partition)
         elif error.code() not in _PASSING:

@@ -76,7 +76,8 @@ class Stream:
             self._follow(self._describe())
         for partition in list(self._reader.out_of_range):
             self._recover_offset(partition)
-        if not self._retry:
+        self._reader.check_ends()
+        if not self._retry and not topic.leaderless:
             for shard in self.readers.values():
                 shard.idle(self._reader.at_end & set(shard.partitions))
         status, place = self.context.status, (self.context.name, self.topic)

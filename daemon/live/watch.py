@@ -67,7 +67,7 @@ class Watch(Shard):
     def take(self, batch: Batch) -> None:
         self._backlog.add(batch)
         full = self._backlog.is_full(len(self.pipeline.assets))
-        if full or self.decoder.assembles or self._generations.is_due():
+        if full or self._generations.is_due():
             self.flush()
 
     def flush(self) -> None:
