@@ -1,7 +1,6 @@
 # Every target builds .venv first if it has to. It takes Python 3.11 or later, and nothing else.
 PYTHON ?= python3
 WORKERS ?= 2
-BENCH ?= throughput
 
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
@@ -30,9 +29,9 @@ lint: .venv/.installed-dev $(PACKAGES:%=build/src/furnacewatch/%)
 	$(BIN)/mypy --package deploy.generate
 	PYTHONPATH=build/src $(BIN)/lint-imports
 
-## bench: the daemon beside its peers. BENCH=name runs another module of benchmarks/.
+## bench: the speed suite. ARGS=--help lists its parts; BENCH=name runs another module of benchmarks/.
 bench: install .venv/.installed-dev .venv/.installed-bench
-	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
+	$(BIN)/python -m benchmarks$(BENCH:%=.%) $(ARGS)
 
 ## deploy-files: write the dashboards, alert rules and runbook from deploy/generate/.
 deploy-files: .venv/.installed-dev

@@ -1,28 +1,23 @@
-"""How the daemon holds up: delay, restarts, bad records, a long run, many assets, two workers.
+"""How the daemon holds up: bad records, a long run, many assets, two workers.
 
 Every trial runs `furnacewatch run` on simulated walls, against Apache Kafka.
 """
 
 import argparse
 import resource
-import subprocess
-import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
-import orjson
 import psutil
-from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_END, TopicPartition
 
-from benchmarks.load import PARTITIONS, Load, broker, pump
+from benchmarks.load import PARTITIONS, Load, broker, running
 from furnacewatch.daemon.config import load_config
 from furnacewatch.daemon.live import snapshots
 from furnacewatch.daemon.pipeline import Pipeline
 from furnacewatch.daemon.seeding import seed
-from tests.daemon_process import COMMAND, Daemon
 from tests.monitors.harness import batch_of
 from tests.servers.postgres import Postgres
 from tests.servers.process import wait_until
@@ -31,92 +26,8 @@ MONTH = 43_800  # rows
 BAD = [b'{"ts": 17', b"\xff\xfe", b"", None, b'{"asset": "BF1"}', b"[" * 400, b'{"ts": 9e12}']
 
 
-@contextmanager
-def running(kafka, load, monitor=None, workers=1, **config):
-    """The daemons, with their default intervals, and a pump that feeds the first."""
-    topic, output = kafka.create_topic(PARTITIONS), kafka.create_topic(PARTITIONS)
-    monitors, client = {"wall": load.monitor(topic, output) | (monitor or {})}, kafka.properties()
-    with ExitStack() as stack:
-        daemons = []
-        for _ in range(workers):
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
-            daemon = Daemon(folder, client, monitors, **config)
-            del daemon.config["commit_interval"], daemon.config["snapshot_interval"]
-            daemons.append(stack.enter_context(daemon).wait_ready())
-        yield *daemons, stack.enter_context(pump(kafka, topic, output, daemons[0].process))
-
-
 def store_megabytes(daemon):
     return sum(it.stat().st_size for it in daemon.config_file.parent.glob("store.db*")) / 1e6
-
-
-@contextmanager
-def listening(kafka, topic):
-    with ExitStack() as stack:
-        consumer = Consumer(kafka.properties() | {"fetch.wait.max.ms": 100})
-        stack.callback(consumer.close)
-        consumer.assign([TopicPartition(topic, at, OFFSET_END) for at in range(PARTITIONS)])
-        consumer.poll(2)
-        yield consumer
-
-
-def latency(kafka):
-    """From producing a record to reading its verdict, at 1,000 a second for 90 s."""
-    load, sent, delays = Load(), {}, []
-    chunks = load.chunks(2816)
-    with running(kafka, load) as (daemon, feeder):
-        feeder.push(next(chunks))
-        records, before = next(chunks), daemon.metric("retrains_total")
-        # A shift of every wall, which each has to learn through a retrain.
-        records[30_000:] = [(asset, _shifted(payload)) for asset, payload in records[30_000:]]
-        names = [f"wall:BF{asset}:{orjson.loads(payload)['ts']}" for asset, payload in records]
-        producer = Producer({"bootstrap.servers": kafka.bootstrap, "linger.ms": 0})
-
-        def send():
-            began = time.perf_counter()
-            for number, (asset, payload) in enumerate(records):
-                time.sleep(max(began + number / 1000 - time.perf_counter(), 0))
-                sent[names[number]] = time.perf_counter()
-                producer.produce(feeder.topic, payload, b"BF%d" % asset, asset % PARTITIONS)
-                producer.poll(0)
-
-        with listening(kafka, feeder.output) as verdicts:
-            threading.Thread(target=send, daemon=True).start()
-            while len(delays) < len(records):
-                name = orjson.loads(verdicts.poll(30).value())["id"]
-                delays.append(1000 * (time.perf_counter() - sent[name]))
-        retrains = daemon.metric("retrains_total") - before
-    median, high, worst = np.percentile(delays, [50, 99, 100])
-    spread = f"median {median:.0f} ms, 99% within {high:.0f} ms, worst {worst:.0f} ms"
-    return f"{spread}; {retrains:.0f} retrains"
-
-
-def _shifted(payload):
-    row = orjson.loads(payload)
-    return orjson.dumps({k: v + 15 if isinstance(v, float) else v for k, v in row.items()})
-
-
-def restart(kafka):
-    """From starting the process to its first new verdict, with 32 stored models."""
-    load, seconds = Load(), []
-    chunks = load.chunks(1500)
-    with running(kafka, load) as (daemon, feeder), listening(kafka, feeder.output) as verdicts:
-        feeder.push(next(chunks))
-        for asset, payload in next(chunks)[:5]:
-            daemon.stop()
-            while verdicts.consume(10_000, 0.5):
-                pass
-            kafka.produce(feeder.topic, [payload], key=f"BF{asset}", partition=asset % PARTITIONS)
-            began = time.perf_counter()
-            daemon.start()
-            assert orjson.loads(verdicts.poll(60).value())["state"] == "monitoring"
-            seconds.append(time.perf_counter() - began)
-    helps = []
-    for _ in range(5):
-        began = time.perf_counter()
-        subprocess.run([*COMMAND, "--help"], check=True, stdout=subprocess.DEVNULL)
-        helps.append(time.perf_counter() - began)
-    return f"{np.median(seconds):.1f} s (worst {max(seconds):.1f}); --help {np.median(helps):.2f} s"
 
 
 def bad_records(kafka):
@@ -240,7 +151,7 @@ def _worker_figures(daemons, postgres):
     return np.array([*figures, [seconds, float(logged)]])
 
 
-TRIALS = {trial.__name__: trial for trial in (latency, restart, bad_records, year, assets, workers)}
+TRIALS = {trial.__name__: trial for trial in (bad_records, year, assets, workers)}
 
 
 def main():

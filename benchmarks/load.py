@@ -2,7 +2,7 @@
 
 import random
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import msgspec
@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from benchmarks.processes import usual_daemon
 from furnacewatch.connectors.kafka.embedded import EmbeddedBroker
 from furnacewatch.connectors.simulator.wall import Wall
 from tests.servers.kafka import Broker, Kafka
@@ -29,7 +30,8 @@ class Load:
     seed: int = 100
 
     def __str__(self):
-        return f"{self.channels} channels, {self.assets} assets" + ", untidy" * self.untidy
+        assets = f"{self.assets:,} asset" + "s" * (self.assets > 1)
+        return f"{assets} of {self.channels} channels" + ", untidy" * self.untidy
 
     def wall(self, asset):
         levels = 8 if self.channels <= 32 else 20
@@ -147,3 +149,16 @@ class Pump:
 
 def pump(kafka, topic, output, process):
     return closing(Pump(kafka, topic, output, process))
+
+
+@contextmanager
+def running(kafka, load, workers=1, **config):
+    """The daemons, with their default intervals, and a pump that feeds the first."""
+    topic, output = kafka.create_topic(PARTITIONS), kafka.create_topic(PARTITIONS)
+    monitors, client = {"wall": load.monitor(topic, output)}, kafka.properties()
+    with ExitStack() as stack:
+        daemons = []
+        for _ in range(workers):
+            daemon = usual_daemon(stack, client, monitors, **config)
+            daemons.append(stack.enter_context(daemon).wait_ready())
+        yield *daemons, stack.enter_context(pump(kafka, topic, output, daemons[0].process))

@@ -7,6 +7,8 @@ queue or a drift check. Usage: python -m benchmarks.peers PEER BOOTSTRAP TOPIC O
 import operator
 import sys
 from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -71,12 +73,19 @@ class River:
         return profiles, scores
 
 
-# The model, and whether each asset has its own. One model for all does less than furnacewatch.
+class Peer(NamedTuple):
+    title: str
+    make: Callable
+    per_asset: bool = True
+    slow: bool = False
+
+
+FASTEST = "betula-shared"  # one model for all does less than furnacewatch
 PEERS = {
-    "betula-shared": (betula, False),
-    "betula": (betula, True),
-    "birch": (birch, True),
-    "river": (River, True),
+    FASTEST: Peer("betula and MiniBatchKMeans, one model for all", betula, per_asset=False),
+    "betula": Peer("betula and MiniBatchKMeans per asset", betula),
+    "birch": Peer("Birch and MiniBatchKMeans per asset", birch, slow=True),
+    "river": Peer("river's KMeans and HalfSpaceTrees per asset", River, slow=True),
 }
 
 
@@ -90,36 +99,45 @@ def matrix(records, channels, pick):
     return np.array(rows, float)
 
 
-def main(peer, bootstrap, topic, output, *channels):
+def connect(bootstrap, *topics):
+    """A consumer of every partition of the topics, and a producer."""
     import sklearn
 
     sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
-    make, per_asset = PEERS[peer]
-    models, pick = defaultdict(make), operator.itemgetter(*channels)
     tuning = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "enable.auto.commit": False}
     consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": "peer", **tuning})
-    consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in range(4)])
-    producer = Producer({"bootstrap.servers": bootstrap, "queue.buffering.max.messages": 0})
+    consumer.assign([TopicPartition(it, at, OFFSET_BEGINNING) for it in topics for at in range(4)])
+    return consumer, Producer({"bootstrap.servers": bootstrap, "queue.buffering.max.messages": 0})
+
+
+def send_verdicts(producer, output, times, assets, profiles, scores):
+    for time, asset, profile, score in zip(times, assets, profiles, scores, strict=True):
+        verdict = {
+            "id": f"{asset}:{time}",
+            "time": time,
+            "asset": asset,
+            "state": "monitoring",
+            "score": score,
+            "outlier": score > 1,
+            "model_version": 1,
+            "profile": profile,
+        }
+        producer.produce(output, orjson.dumps(verdict), asset)
+
+
+def main(name, bootstrap, topic, output, *channels):
+    _, make, per_asset, _ = PEERS[name]
+    models, pick = defaultdict(make), operator.itemgetter(*channels)
+    consumer, producer = connect(bootstrap, topic)
     while True:
         groups = defaultdict(list)
         for message in consumer.consume(POLL, 0.05):
             record = orjson.loads(message.value())
             groups[record["asset"] if per_asset else ""].append(record)
-        for name, records in groups.items():
-            judged = models[name].judge(matrix(records, channels, pick))
-            for record, profile, score in zip(records, *judged, strict=True):
-                time, asset = record["ts"], record["asset"]
-                verdict = {
-                    "id": f"{asset}:{time}",
-                    "time": time,
-                    "asset": asset,
-                    "state": "monitoring",
-                    "score": score,
-                    "outlier": score > 1,
-                    "model_version": 1,
-                    "profile": profile,
-                }
-                producer.produce(output, orjson.dumps(verdict), asset)
+        for group, records in groups.items():
+            judged = models[group].judge(matrix(records, channels, pick))
+            times, assets = (map(operator.itemgetter(key), records) for key in ("ts", "asset"))
+            send_verdicts(producer, output, times, assets, *judged)
         producer.poll(0)
 
 
