@@ -103,7 +103,8 @@ def fit_forecaster(
 def choose_blend(examples: Examples, allowed: Flags) -> Floats:
     """The shares that would have erred least, on forecasts made before their assays were known.
 
-    A new candidate gets none until it has such a record. Until the ridge has, it serves alone.
+    A new candidate gets none until it has such a record. Until the ridge has, it shares
+    equally with the online regression, which is the steadier on so few assays.
     """
     forecasts, actual = examples.forecasts[-_RECORD:, :SERVED], examples.actual[-_RECORD:]
     made = ~np.isnan(forecasts)
@@ -118,7 +119,8 @@ def choose_blend(examples: Examples, allowed: Flags) -> Floats:
         weights[proven] = _best_shares(errors, _DOUBTS[proven])
     else:
         weights[first] = 1.0
-    return weights
+        weights[ONLINE] = allowed[ONLINE]
+    return weights / weights.sum()
 
 
 def _best_shares(errors: Array, doubts: Floats) -> Floats:

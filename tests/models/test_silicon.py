@@ -9,7 +9,7 @@ from furnacewatch.models.silicon.examples import CANDIDATES, ONLINE, RIDGE, TREE
 from furnacewatch.models.silicon.forecaster import choose_blend
 from furnacewatch.models.silicon.intervals import error_limits
 from furnacewatch.models.silicon.online import online_step
-from furnacewatch.models.silicon.skill import skill
+from furnacewatch.models.silicon.skill import direction_accuracy, skill
 from furnacewatch.models.silicon.trail import Trail
 
 
@@ -30,6 +30,9 @@ def test_a_summary_is_that_of_the_assays_as_they_then_stood(seed):
         assert summary[assay_log.GAPS] == pytest.approx(np.diff(times)[:-4:-1] / HOUR)
         lags = summary[assay_log.DEVIATIONS][:6] + summary[assay_log.LEVEL]
         assert lags == pytest.approx(values[:-7:-1])
+    times = np.arange(0, 80 * HOUR, HOUR // 4)
+    singly = np.vstack([log.summarise(time[None]) for time in times])
+    np.testing.assert_array_equal(log.summarise(times), singly)
     assert np.isnan(log.summarise(np.array([HOUR]))).all()
 
 
@@ -106,7 +109,7 @@ def test_the_blend_weighs_independent_errors_by_their_precision():
     examples = Examples(np.arange(count), *np.zeros((2, count)), forecasts, inputs)
     allowed = np.ones(len(CANDIDATES), bool)
     assert choose_blend(examples, allowed) == pytest.approx([0, 0.2, 0.8, 0, 0, 0], abs=0.03)
-    assert choose_blend(examples.take(slice(20)), allowed)[RIDGE] == 1
+    assert choose_blend(examples.take(slice(20)), allowed).tolist() == [0, 0.5, 0.5, 0, 0, 0]
 
 
 @pytest.mark.parametrize("count", [19, 99, 500])
@@ -123,6 +126,12 @@ def test_skill_matches_a_hand_calculation():
         {"mse": 0.00555, "hit_rate_005": 0.5, "hit_rate_01": 0.75, "trend_accuracy": 1 / 3}
     )
     assert skill(np.empty(0), np.empty(0)) == {}
+
+
+def test_only_assays_that_moved_count_for_the_direction():
+    actual, predicted = np.array([0.50, 0.30, 0.41, 0.46]), np.array([0.41, 0.39, 0.30, 0.38])
+    assert direction_accuracy(actual, predicted, np.full(4, 0.4)) == pytest.approx(2 / 3)
+    assert direction_accuracy(actual, predicted, actual) is None
 
 
 def test_long_runs_are_kept_until_they_hold_three_fifths():

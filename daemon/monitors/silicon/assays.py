@@ -93,8 +93,9 @@ class AssayDesk:
 
     def _arrival(self, sampled: int, now: int) -> int:
         """A late assay came with the latest row, that is `process_delay` after its stamp."""
-        due = sampled + self.memory.setup.label_delay
-        known = now + self.memory.setup.process_delay if now > due else due
+        setup = self.memory.setup
+        due = sampled + setup.label_delay
+        known = now + setup.process_delay if now + setup.assay_lead > due else due
         self.memory.assay_known = max(self.memory.assay_known, known)
         return self.memory.assay_known
 

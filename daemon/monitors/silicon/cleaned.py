@@ -9,6 +9,7 @@ import polars as pl
 from furnacewatch.connectors.batch import Batch
 from furnacewatch.connectors.durations import millis
 from furnacewatch.connectors.errors import InputError
+from furnacewatch.daemon.monitors.limits import Limits
 from furnacewatch.daemon.monitors.silicon.settings import Settings
 from furnacewatch.daemon.recording import Recording
 from furnacewatch.daemon.tables import UTC_TIME
@@ -74,7 +75,8 @@ def _each_asset(rows: Batch, labels: Batch, settings: Settings) -> Iterator[Peri
         if not len(own) or not len(assays):
             continue
         times, first = np.unique(own.times, return_index=True)
-        cleaned, _ = Trail.blank(width).follow(times, own.values[first, :width])
+        values = Limits(settings).valid(own.values[first, :width])
+        cleaned, _ = Trail.blank(width).follow(times, values)
         numbers, means = period_means(times, cleaned, length)
         last = times[np.searchsorted(times, (numbers + 1) * length) - 1]
         known = last + millis(settings.process_delay)

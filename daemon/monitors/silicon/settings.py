@@ -32,6 +32,8 @@ class Settings(MonitorSettings):
     """How far ahead to forecast, up to `24h`."""
     process_delay: Duration = timedelta()
     """How long after its stamp a row is known: `60m` for a mean of the hour after the stamp."""
+    latest_assays: bool = False
+    """Let a verdict use the assays that came during its row's `process_delay`."""
     band: tuple[float, float] | None = None
     """The silicon range to stay in. By default it is learned, and only unusual values leave it."""
     plausible: tuple[float, float] = (0.01, 6.0)
@@ -78,6 +80,11 @@ class Settings(MonitorSettings):
     @property
     def target(self) -> str:
         return self.labels.targets[0] if self.labels else "silicon"
+
+    @property
+    def assay_lead(self) -> timedelta:
+        """How far the assays may run ahead of the rows' stamps."""
+        return self.process_delay if self.latest_assays else timedelta()
 
     @property
     def assays_needed(self) -> int:

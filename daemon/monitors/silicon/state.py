@@ -73,6 +73,7 @@ class Setup:
     history: int
     selection: str
     forecasters: list[str]
+    assay_lead: int = 0
 
     @classmethod
     def of(cls, settings: Settings) -> "Setup":
@@ -84,6 +85,7 @@ class Setup:
             settings.history,
             settings.selection,
             list(settings.forecasters),
+            millis(settings.assay_lead),
         )
 
     @property

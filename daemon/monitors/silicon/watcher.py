@@ -62,6 +62,9 @@ class SiliconWatcher(Watcher[Settings, Memory, Training, Model]):
         for start in range(0, len(rows), _CHUNK):
             self._judge(rows.cut(start, start + _CHUNK) if len(rows) > _CHUNK else rows)
 
+    def label_delay(self) -> int:
+        return self._setup.label_delay - self._setup.assay_lead
+
     def label(self, label: Label, now: int) -> None:
         self._follow_settings()
         self._skill = None

@@ -69,11 +69,16 @@ def test_shuffled_assays_score_at_chance():
     assert abs(np.corrcoef(scored["actual"], scored["predicted"])[0, 1]) < 0.12
 
 
-@pytest.mark.parametrize(("horizon", "process_delay", "label_delay"), [(0, 0, 0), (180, 60, 45)])
-def test_nothing_unknown_at_the_time_reaches_a_forecast(horizon, process_delay, label_delay):
+@pytest.mark.parametrize(
+    ("horizon", "process_delay", "label_delay", "latest"),
+    [(0, 0, 0, False), (180, 60, 45, False), (0, 60, 10, True)],
+)
+def test_nothing_unknown_at_the_time_reaches_a_forecast(
+    horizon, process_delay, label_delay, latest
+):
     delays = {"horizon": horizon, "process_delay": process_delay, "label_delay": label_delay}
     settings = config(warmup=40, **{name: f"{minutes}m" for name, minutes in delays.items()})
-    run = simulate(160, seed=2)
+    settings["latest_assays"], run = latest, simulate(160, seed=2)
     before = replay_arrays(settings, rows_of(run), sound_assays(run))
     adopted = before.events.filter(pl.col("event").is_in(["trained", "retrained"]))
     # The moments around a new model are the ones at which it could serve too early.
@@ -94,6 +99,16 @@ def test_nothing_unknown_at_the_time_reaches_a_forecast(horizon, process_delay, 
             old, new = (table(it).filter(earlier).select(columns) for it in (before, after))
             assert_frame_equal(old, new, check_exact=True)
         assert not before.series["scored"]["predicted"].equals(after.series["scored"]["predicted"])
+
+
+def test_with_the_latest_assays_late_rows_forecast_as_if_stamped_on_arrival():
+    run = simulate(160, seed=2)
+    rows, assays = rows_of(run), sound_assays(run)
+    late = replay_arrays(config(process_delay="60m", latest_assays=True), rows, assays)
+    rows.times = rows.times + HOUR
+    restamped = replay_arrays(config(), rows, assays)
+    assert late.verdicts["forecast"].count() > 50
+    assert late.verdicts["forecast"].equals(restamped.verdicts["forecast"])
 
 
 def test_results_and_state_do_not_depend_on_batches_or_restarts():

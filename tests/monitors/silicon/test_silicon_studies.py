@@ -54,10 +54,20 @@ def test_a_study_without_enough_assays_says_so():
     run, short = recording(40)
     with pytest.raises(InputError, match="needs 100 periods"):
         compare(short, SETTINGS)
-    with pytest.raises(InputError, match="--target"):
-        cleaned_training_set(Recording(short.rows), SETTINGS)
-    with pytest.raises(InputError, match="plausible 'si'"):
-        cleaned_training_set(Recording(short.rows, batch_of(np.zeros(40), run.times)), SETTINGS)
+    for study in (compare, cleaned_training_set):
+        with pytest.raises(InputError, match="--target"):
+            study(Recording(short.rows), SETTINGS)
+        for unusable in (0, np.nan):
+            with pytest.raises(InputError, match="plausible 'si'"):
+                study(Recording(short.rows, batch_of(np.full(40, unusable), run.times)), SETTINGS)
+
+
+def test_a_reading_that_its_sensor_cannot_measure_is_not_in_the_cleaned_set():
+    recorded = recording(100)[1]
+    recorded.rows.values[40:60, 0] = 3276.7
+    channels = {name: {} for name in SETTINGS.channels} | {"blast_temp": {"valid": [0, 1500]}}
+    cleaned = cleaned_training_set(recorded, monitor_settings(config(channels=channels)))
+    assert cleaned["blast_temp"].max() < 1500
 
 
 @pytest.mark.parametrize(
