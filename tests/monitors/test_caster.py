@@ -197,6 +197,38 @@ def test_a_label_waits_for_its_slab_and_is_then_counted():
     assert (line.labels["waiting"], line.labels["unmatched"]) == (0, 1)
 
 
+def test_the_first_slab_after_a_long_stop_is_kept_and_a_late_one_is_not():
+    line = Line()
+    line.cast(10)
+    line.count += 2000
+    line.cast(3)
+    line.driver.feed(batch_of(line.values[:1], [START], ["late"]))
+    for slab in ("S2010", "late"):
+        line.label(slab, 1)
+    assert line.taught == {10: True}
+
+
+def test_one_wrong_stamp_costs_no_slab_and_no_waiting_label():
+    line = Line()
+    line.cast(10)
+    line.label("S12", 1)
+    line.driver.feed(batch_of(line.values[:1], [START + 1000 * HOUR], ["misdated"]))
+    line.cast(5)
+    line.label("misdated", 0)
+    assert line.taught == {10: False, 13: True}
+
+
+def test_a_queued_slab_whose_label_came_before_it_needs_no_inspection():
+    line = Line(budget=0.2)
+    line.cast(400, labelled=True)
+    line.driver.changes.clear()
+    line.values[400] = 0, 3
+    line.label("S400", 1)
+    line.cast(1)
+    (queued,) = line.incidents("defect_risk")
+    assert line.driver.changes.answers[queued.id] == "confirmed"
+
+
 def test_waiting_labels_are_bounded(monkeypatch):
     monkeypatch.setattr(slab_table, "MOST_WAITING", 5)
     line = Line()
@@ -219,6 +251,15 @@ def test_a_label_goes_to_the_last_earlier_slab_with_its_id():
     driver.feed(batch_of(np.ones((5, 2)), texts=["A", "B", "A", "C", "A"]))
     driver.label(batch_of([1], [START + 3 * MINUTE], ["A"]))
     assert driver.watcher().training().numbers.tolist() == [2]
+
+
+@pytest.mark.parametrize("count", [3, 64, 200, 333, 400])
+def test_labels_find_their_slabs_however_full_the_history_is(count):
+    line = Line(history=200)
+    line.cast(count)
+    for number in (0, count // 2 + 1, count - 1):
+        line.label(f"S{number}", 0)
+    assert set(line.taught) == {count // 2 + 1, count - 1} | ({0} if count <= 200 else set())
 
 
 def test_risk_is_empty_with_a_reason_until_both_classes_have_enough_labels():

@@ -14,6 +14,7 @@ from furnacewatch.daemon.monitors.caster.slabs import (
     UNKNOWN,
     Slabs,
     features_of,
+    id_column,
     ids_of,
     key_of,
 )
@@ -84,7 +85,8 @@ def labelled_slabs(recording: Recording, settings: Settings) -> Labelled:
     n_channels = len(settings.channels)
     values = Limits(settings).valid(rows.values[:, :n_channels])
     features = features_of(values, rows.texts, len(settings.features()) - n_channels)
-    keys = np.array(list(map(key_of, ids_of(rows.texts, settings), rows.times.tolist())))
+    ids = ids_of(rows.texts, id_column(settings))
+    keys = np.array(list(map(key_of, ids, rows.times.tolist())))
     labels: dict[str, list[Label]] = {}
     for asset, label in sorted(labels_of(recording.labels), key=lambda it: it[1].time):
         labels.setdefault(asset, []).append(label)

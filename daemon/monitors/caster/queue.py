@@ -7,7 +7,7 @@ import numpy as np
 from furnacewatch.daemon.inbox import Command
 from furnacewatch.daemon.journal import Finding, Journal, Severity
 from furnacewatch.daemon.monitors.caster.slabs import DEFECT, GOOD, Slabs
-from furnacewatch.models.arrays import Floats, Ints
+from furnacewatch.models.arrays import Floats
 
 KIND = "defect_risk"
 _OUTCOMES = {"confirmed": DEFECT, "false_alarm": GOOD}
@@ -18,10 +18,10 @@ _MOST_UNDONE = 1000
 
 def drivers_of(effects: Floats) -> list[list[int]]:
     """For each row, the features that raise its risk most."""
-    order = np.argsort(-effects, axis=1, kind="stable")[:, :_MOST_DRIVERS].tolist()
+    order = (-effects).argsort(axis=1, kind="stable")[:, :_MOST_DRIVERS].tolist()
     return [
-        [feature for feature in features if row[feature] >= _LEAST_EFFECT]
-        for row, features in zip(effects, order, strict=True)
+        [feature for feature in features if effects.item(row, feature) >= _LEAST_EFFECT]
+        for row, features in enumerate(order)
     ]
 
 
@@ -47,9 +47,9 @@ def queue_slab(
     journal.close(key, time)
 
 
-def answer_queued(journal: Journal, slabs: Slabs, labelled: Ints) -> None:
+def answer_queued(journal: Journal, slabs: Slabs, labelled: list[int]) -> None:
     """A queued slab whose label has come needs no inspection any more."""
-    for number in labelled[slabs.queued.get(labelled)].tolist() if len(labelled) else ():
+    for number in filter(slabs.queued.get, labelled):
         outcome = "confirmed" if slabs.outcomes.get(number) == DEFECT else "false_alarm"
         journal.answer(f"{KIND}:{number}", int(slabs.times.get(number)), outcome)
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from furnacewatch.daemon.inbox import Label
 from furnacewatch.daemon.monitors.caster.settings import Settings
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints, kernel
 from furnacewatch.models.ring import Ring
 
 UNKNOWN, GOOD, DEFECT = -1, 0, 1
 MOST_WAITING = 10_000
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def code_of(text: str) -> int:
     """A name as a number that a float holds exactly, so that no vocabulary has to be kept."""
     digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
@@ -40,10 +40,12 @@ def features_of(values: Floats, texts: Array, n_categories: int) -> Floats:
     return features
 
 
-def ids_of(texts: Array, settings: Settings) -> list[str | None]:
-    if settings.id is None:
-        return [None] * len(texts)
-    return list(texts[:, settings.text_fields().index(settings.id)])
+def id_column(settings: Settings) -> int | None:
+    return None if settings.id is None else settings.text_fields().index(settings.id)
+
+
+def ids_of(texts: Array, column: int | None) -> list[str | None]:
+    return [None] * len(texts) if column is None else texts[:, column].tolist()
 
 
 @dataclass(slots=True)
@@ -89,15 +91,14 @@ class Slabs:
         scores: Floats,
         risks: Floats,
         queued: Flags,
-    ) -> None:
-        """Keep slabs that have been judged, and give them the labels that came before them."""
-        outcomes = np.full(len(times), UNKNOWN, np.int8)
-        if self.waiting:
-            for row, (time, key) in enumerate(zip(times.tolist(), keys.tolist(), strict=True)):
-                self.expire(time)
-                if key in self.waiting:
-                    outcomes[row] = outcome = self.waiting.pop(key)[1]
-                    self._count(outcome)
+    ) -> list[int]:
+        """Keep slabs that have been judged. Returns those whose label was waiting."""
+        outcomes, labelled = np.full(len(times), UNKNOWN, np.int8), []
+        for row, key in enumerate(keys.tolist()) if self.waiting else ():
+            if key in self.waiting and self.waiting[key][0] >= times[row]:
+                outcomes[row] = outcome = self.waiting.pop(key)[1]
+                self._count(outcome)
+                labelled.append(self.total + row)
         self.times.append(times)
         self.keys.append(keys)
         self.features.append(features)
@@ -106,26 +107,23 @@ class Slabs:
         self.queued.append(queued)
         self.outcomes.append(outcomes)
         self.addressed.append(outcomes != UNKNOWN)
+        return labelled
 
-    def join(self, label: Label, wait_until: int) -> Ints:
+    def join(self, label: Label, wait_until: int) -> list[int]:
         """Apply a label, and return the numbers of its slabs. The latest label holds.
 
         0 is a good slab, and more is a defect: a count or a class code.
         """
         if not label.values[0] >= 0:
             self.tally.invalid += 1
-            return np.empty(0, np.int64)
+            return []
         key, outcome = key_of(label.id, label.time), int(label.values[0] > 0)
-        numbers = self.keys.find(key)
-        if not len(numbers):
-            self._hold(key, outcome, wait_until)
-            return numbers
         if label.id is None:
-            return self._join_by_time(numbers, outcome)
-        if len(numbers) > 1:  # an id that was used again means its last slab before the label
-            before = numbers[self.times.get(numbers) <= label.time]
-            numbers = before[-1:] if len(before) else numbers[:1]
-        self.set_outcome(int(numbers[0]), outcome)
+            numbers = self._join_by_time(key, outcome)
+        else:
+            numbers = self._join_by_id(key, label.time, outcome)
+        if not numbers:
+            self._hold(key, outcome, wait_until)
         return numbers
 
     def set_outcome(self, number: int, outcome: int) -> None:
@@ -153,15 +151,26 @@ class Slabs:
             if isinstance(ring, Ring):
                 ring.resize(capacity)
 
-    def _join_by_time(self, numbers: Ints, outcome: int) -> Ints:
+    def _join_by_id(self, key: int, time: int, outcome: int) -> list[int]:
+        keys, times = self.keys, self.times.cells
+        number = _search(keys.cells, times, keys.first, keys.total, key, time) if keys else -1
+        if number < 0:
+            return []
+        self.set_outcome(number, outcome)
+        return [number]
+
+    def _join_by_time(self, time: int, outcome: int) -> list[int]:
         """One label covers every row of its time. Several go to the rows in turn."""
+        numbers = self.keys.find(time)
+        if not len(numbers):
+            return []
         free = numbers[~self.addressed.get(numbers)]
         numbers = free if len(free) else numbers
         self._count(outcome)
         self.news += free[:1].tolist()
         self.outcomes.put(numbers, outcome)
         self.addressed.put(numbers[:1], True)
-        return numbers
+        return list(numbers.tolist())
 
     def _hold(self, key: int, outcome: int, until: int) -> None:
         self.waiting.pop(key, None)
@@ -176,3 +185,19 @@ class Slabs:
     def _count(self, outcome: int) -> None:
         self.tally.joined += 1
         self.tally.defects += outcome
+
+
+@kernel
+def _search(keys: Ints, times: Ints, first: int, total: int, key: int, time: int) -> int:
+    """The number of the last slab with this key by that time, else of the first, else -1.
+
+    Ids may be used again. Labels are for recent slabs, so the search starts from the newest.
+    """
+    found, cell = -1, total % keys.shape[0]
+    for number in range(total - 1, first - 1, -1):
+        cell = (cell or keys.shape[0]) - 1
+        if keys[cell] == key:
+            found = number
+            if times[cell] <= time:
+                break
+    return found

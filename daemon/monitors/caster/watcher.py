@@ -22,9 +22,10 @@ from furnacewatch.daemon.monitors.caster import quality, queue
 from furnacewatch.daemon.monitors.caster.model import Model, Schedule, Training, contest_risks, fit
 from furnacewatch.daemon.monitors.caster.outlying import MOST_FOLLOWED, Normality
 from furnacewatch.daemon.monitors.caster.settings import Settings
-from furnacewatch.daemon.monitors.caster.slabs import Slabs, features_of, ids_of, key_of
+from furnacewatch.daemon.monitors.caster.slabs import Slabs, features_of, id_column, ids_of, key_of
 from furnacewatch.daemon.monitors.limits import Limits, LimitState
 from furnacewatch.daemon.monitors.outliers import outlier_finding
+from furnacewatch.daemon.monitors.resumption import Resumption
 from furnacewatch.daemon.monitors.runs import OutlierRun
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.budget import Budget
@@ -46,6 +47,7 @@ class Memory:
     inspections: queue.Inspections = field(default_factory=queue.Inspections)
     schedule: Schedule = field(default_factory=Schedule)
     unfitted: list[int] = field(default_factory=list)  # slabs labelled since the last fit began
+    resumption: Resumption = field(default_factory=Resumption)
 
 
 class CasterWatcher(Watcher[Settings, Memory, Training, Model]):
@@ -77,6 +79,8 @@ class CasterWatcher(Watcher[Settings, Memory, Training, Model]):
         self._names = settings.features()
         self._channels = list(settings.channels)
         self._limits = Limits(settings)
+        self._id_column = id_column(settings)
+        self._label_wait = millis(settings.label_wait)
 
     def blank_memory(self) -> Memory:
         return Memory(Slabs.blank(self.settings.history))
@@ -85,17 +89,19 @@ class CasterWatcher(Watcher[Settings, Memory, Training, Model]):
         memory = self.memory
         if memory.slabs.times.capacity != self.settings.history:
             memory.slabs.resize(self.settings.history)
-        rows = self._limits.follow(rows, memory.limits, self.journal)
-        start = 0
-        while start < len(rows):
-            room = (
-                memory.normality.refresh_at - memory.slabs.total if self._following() else len(rows)
-            )
+        rows = self._limits.follow(memory.resumption.admit(rows), memory.limits, self.journal)
+        # The rows are cut wherever the outlier model is due for a refresh.
+        while self._following():
+            room = memory.normality.refresh_at - memory.slabs.total
+            if room >= len(rows):
+                break
             if room > 0:
-                self._judge(rows.cut(start, start + room))
-                start += room
+                self._judge(rows.cut(0, room))
+                rows = rows.cut(room, len(rows))
             else:
                 memory.normality.refresh(memory.slabs, len(self._channels))
+        self._judge(rows)
+        memory.slabs.expire(memory.resumption.now)
 
     def _following(self) -> bool:
         """Whether the outlier model is refreshed here, between the lifecycle's fits."""
@@ -103,9 +109,9 @@ class CasterWatcher(Watcher[Settings, Memory, Training, Model]):
 
     def _judge(self, rows: Rows) -> None:
         features = features_of(rows.values, rows.texts, len(self._names) - len(self._channels))
-        rows.words[:, _SLAB] = ids = ids_of(rows.texts, self.settings)
+        rows.words[:, _SLAB] = ids = ids_of(rows.texts, self._id_column)
         running = rows.states <= MONITORING
-        kept = np.flatnonzero(running & rows.fresh)
+        kept = (running & rows.fresh).nonzero()[0]
         if novelty := self.memory.normality.novelty:
             self._score(novelty, rows)
         if self.model and self.model.risk:
@@ -113,10 +119,12 @@ class CasterWatcher(Watcher[Settings, Memory, Training, Model]):
         else:
             rows.words[running, _NOTE] = self._why_no_risk()
         if len(kept):
-            times = rows.times[kept]
-            keys = np.array([key_of(ids[row], int(rows.times[row])) for row in kept.tolist()])
-            risks, queued = rows.numbers[kept, _RISK], rows.numbers[kept, _INSPECT] > 0
-            self.memory.slabs.add(times, keys, features[kept], rows.scores[kept], risks, queued)
+            keys = np.array(list(map(key_of, ids, rows.times.tolist())))
+            risks, queued = rows.numbers[:, _RISK], rows.numbers[:, _INSPECT] > 0
+            columns = [rows.times, keys, features, rows.scores, risks, queued]
+            if len(kept) < len(rows):
+                columns = [column[kept] for column in columns]
+            queue.answer_queued(self.journal, self.memory.slabs, self.memory.slabs.add(*columns))
 
     def _score(self, novelty: Novelty, rows: Rows) -> None:
         def explain(row: int) -> Finding:
@@ -130,10 +138,12 @@ class CasterWatcher(Watcher[Settings, Memory, Training, Model]):
     def _assess(self, model: RiskModel, rows: Rows, features: Floats, kept: Ints) -> None:
         risks, effects = model.assess(features)
         drivers = queue.drivers_of(effects)
-        for row in np.flatnonzero(rows.states == MONITORING).tolist():
-            rows.numbers[row] = risks[row], 0
-            rows.words[row, _DRIVERS] = ";".join(self._names[it] for it in drivers[row]) or None
-        for place in np.flatnonzero(self.memory.budget.pick(risks[kept], self.settings.budget)):
+        for row, (state, risk) in enumerate(zip(rows.states.tolist(), risks.tolist(), strict=True)):
+            if state == MONITORING:
+                rows.numbers[row, _RISK], rows.numbers[row, _INSPECT] = risk, 0
+                named = [self._names[feature] for feature in drivers[row]]
+                rows.words[row, _DRIVERS] = ";".join(named) or None
+        for place in self.memory.budget.pick(risks[kept], self.settings.budget).nonzero()[0]:
             row, number = kept[place], self.memory.slabs.total + int(place)
             rows.numbers[row, _INSPECT] = 1
             shown = [*features[row, : len(self._channels)].tolist(), *rows.texts[row]]
@@ -151,7 +161,7 @@ class CasterWatcher(Watcher[Settings, Memory, Training, Model]):
 
     def label(self, label: Label, now: int) -> None:
         self.memory.slabs.expire(now)
-        labelled = self.memory.slabs.join(label, now + millis(self.settings.label_wait))
+        labelled = self.memory.slabs.join(label, now + self._label_wait)
         queue.answer_queued(self.journal, self.memory.slabs, labelled)
         self._learn_news()
 
