@@ -32,6 +32,17 @@ def test_off_grade_coils_are_among_the_few_that_are_flagged():
     assert len(replayed.series["tests"]) == tested.sum()
 
 
+def test_a_full_budget_tests_every_doubtful_coil_and_verdicts_name_the_coil():
+    coils = roll([2 * size for size in THREE], seed=4, off_grade=0.02)
+    names = [f"C{number}" for number in range(len(coils.values))]
+    settings = SETTINGS | {"grade": None, "id": "coil", "test_share": 1, "learn": False}
+    verdicts = replay_arrays(settings, batch_of(coils.values, texts=names)).verdicts
+    doubtful = verdicts[500:].drop_nulls("test_reason")
+    assert len(doubtful) > 10
+    assert doubtful["test"].all()
+    assert verdicts["coil"].to_list() == names
+
+
 def test_each_reason_is_given_with_the_inputs_responsible():
     usual, odd = roll(THREE, seed=0), roll((4, 0, 0), seed=1)
     aims = np.array([usual.values[usual.grades == grade].mean(axis=0) for grade in range(3)])

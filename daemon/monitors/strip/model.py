@@ -124,10 +124,23 @@ class Model:
 
     def members(self, coils: Coils) -> Ints:
         """Each coil's cluster, or -1 for an outlier."""
-        return np.where(self.outliers(coils), -1, self.screen(coils).placed.labels)
+        return np.where(self.outliers(coils), -1, self.labels(coils))
+
+    def labels(self, coils: Coils) -> Ints:
+        return self.keca.place(self.rows(coils)).labels
+
+    def rows(self, coils: Coils) -> Floats:
+        """Encoded. A gap takes the mean of the cluster that is nearest by the other inputs."""
+        rows = self.encoder(coils)
+        holed = np.isnan(rows).any(axis=1).nonzero()[0]
+        if len(holed):
+            part = rows[holed]
+            nearest = np.nansum((part[:, None] - self.means) ** 2, axis=2).argmin(axis=1)
+            rows[holed] = np.where(np.isnan(part), self.means[nearest], part)
+        return rows
 
     def screen(self, coils: Coils) -> Screening:
-        rows = self._filled(self.encoder(coils))
+        rows = self.rows(coils)
         placed = self.keca.place(rows)
         doubts = np.column_stack([_strict(normal).score(coils.values) for normal in self.normals])
         own = np.zeros(doubts.shape, np.bool_)
@@ -157,14 +170,6 @@ class Model:
         strongest = np.argsort(-pulls, kind="stable")[:_MOST_BLAMED]
         return [int(index) for index in strongest if pulls[index] >= pulls.max() / 3]
 
-    def _filled(self, rows: Floats) -> Floats:
-        """A gap takes the mean of the cluster that is nearest by the other inputs."""
-        gaps = np.isnan(rows)
-        if not gaps.any():
-            return rows
-        nearest = np.nansum((rows[:, None] - self.means) ** 2, axis=2).argmin(axis=1)
-        return np.where(gaps, self.means[nearest], rows)
-
 
 def fit(settings: Settings, training: Training, seed: int) -> Model:
     from furnacewatch.models.strip.keca_search import Search
@@ -182,8 +187,9 @@ def fit(settings: Settings, training: Training, seed: int) -> Model:
     )
     keca = search.fit(rows[training.focus])
     labels = keca.place(rows).labels
-    keca.centres = keca.centres[np.bincount(labels, minlength=len(keca.centres)) >= 2]
-    labels = keca.place(rows).labels
+    if not (peopled := np.bincount(labels, minlength=len(keca.centres)) >= 2).all():
+        keca.centres = keca.centres[peopled]
+        labels = keca.place(rows).labels
     members = [labels == label for label in range(len(keca.centres))]
     means = np.array([rows[chosen].mean(axis=0) for chosen in members])
     model = Model(encoder, keca, means, [Novelty.fit(coils.values[chosen]) for chosen in members])

@@ -18,8 +18,7 @@ def structure(
     model: Model, coils: Coils, settings: Settings, names: dict[int, str]
 ) -> dict[str, Any]:
     sample = coils.take(slice(None, None, len(coils) // _SURVEYED + 1))
-    seen = model.screen(sample)
-    labels = seen.placed.labels
+    labels = model.labels(sample)
     clusters = [
         {
             "cluster": cluster,
@@ -35,7 +34,7 @@ def structure(
         for label, cluster in enumerate(model.ids)
     ]
     tables = {"Clusters": clusters, "Grades": _grades(model, coils.grades, names)}
-    return {**geometry(model.keca, seen.rows, np.array(model.ids)), "tables": tables}
+    return {**geometry(model.keca, model.rows(sample), np.array(model.ids)), "tables": tables}
 
 
 def geometry(keca: KecaMap, rows: Floats, ids: Ints) -> dict[str, Any]:

@@ -10,7 +10,6 @@ import numpy as np
 from furnacewatch.daemon.journal import Finding, Journal
 from furnacewatch.daemon.monitors.base import (
     MONITORING,
-    WARMING_UP,
     ColumnType,
     Gauge,
     Measures,
@@ -20,6 +19,7 @@ from furnacewatch.daemon.monitors.base import (
 )
 from furnacewatch.daemon.monitors.limits import Limits, LimitState
 from furnacewatch.daemon.monitors.outliers import outlier_finding
+from furnacewatch.daemon.monitors.resumption import Resumption
 from furnacewatch.daemon.monitors.runs import OutlierRun
 from furnacewatch.daemon.monitors.strip.model import (
     LEAST_COILS,
@@ -31,6 +31,7 @@ from furnacewatch.daemon.monitors.strip.model import (
     fit,
     text_column,
 )
+from furnacewatch.daemon.monitors.strip.sampling import REASONS, pick, priorities_of, reasons_of
 from furnacewatch.daemon.monitors.strip.settings import Settings
 from furnacewatch.daemon.monitors.strip.view import structure
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
@@ -40,10 +41,8 @@ from furnacewatch.models.ring import Ring
 from furnacewatch.models.strip.angular import separation
 from furnacewatch.models.strip.keca_map import likelihood
 
-REASONS = ("off_grade", "far", "boundary")
+_COIL = 2  # of the text columns
 _COILS_PER_CLUSTER = 400  # that a retrain clusters
-_ANGLE_BONUS = 0.1
-_RESERVE_COILS, _LAST_TEST_MARGIN = 160, 0.4
 _LISTED_TESTS = 200
 _NAMED_GRADES, _NAME_LENGTH = 500, 80
 # A challenger has seen newer coils, so it wins a near tie.
@@ -64,6 +63,7 @@ class Memory:
     grade_names: dict[int, str] = field(default_factory=dict)  # least recently rolled first
     tests: list[dict[str, Any]] = field(default_factory=list)  # the latest flagged coils
     test_counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(REASONS, 0))
+    resumption: Resumption = field(default_factory=Resumption)
 
 
 class StripWatcher(Watcher[Settings, Memory, Training, Model]):
@@ -73,6 +73,7 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
         "test": "bool",
         "test_reason": "text",
         "test_inputs": "text",
+        "coil": "text",
     }
     metrics: ClassVar[dict[str, str]] = {
         "clusters": "Clusters in the serving model.",
@@ -92,10 +93,12 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
         return Memory(Ring(self.settings.history), Ring(self.settings.history))
 
     def judge(self, rows: Rows) -> None:
+        rows = self.memory.resumption.admit(rows)
         rows = self._limits.follow(rows, self.memory.limits, self.journal)
         grades = self._text(rows, self.settings.grade)
+        rows.words[:, _COIL] = self._text(rows, self.settings.id)
         coils = Coils.read(rows.values, rows.texts, self.settings)
-        usable = (rows.states == MONITORING) | (rows.states == WARMING_UP)
+        usable = rows.states <= MONITORING
         if self.model is not None and usable.any():
             self._screen(self.model, rows, coils, usable)
         learned = usable & rows.fresh
@@ -144,7 +147,7 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
         total, fitted_at = self.usable_rows(), self.memory.fitted_at
         if self.model is None or total == fitted_at:
             return None
-        for name, count in self._homeless(self.model, self._recent(total - fitted_at)):
+        for name, count in self._homeless(self.model, total - fitted_at):
             if count >= 2 * LEAST_COILS:
                 return f"grade {name} has {count} new coils and no cluster"
         if total - fitted_at >= min(fitted_at, self.settings.history):
@@ -154,9 +157,9 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
     def contest(self, challenger: Model, incumbent: Model) -> tuple[bool, str]:
         """A grade comes in campaigns, so the held-out coils may lack the one that was learned."""
         held_out, kept = self._recent(self.settings.drift.handover), self._recent()
-        rows, both = challenger.screen(kept).rows, (challenger, incumbent)
+        rows, both = challenger.rows(kept), (challenger, incumbent)
         new, old = (_misfit(model, held_out) for model in both)
-        new_fit, old_fit = (likelihood(rows, model.screen(kept).placed.labels) for model in both)
+        new_fit, old_fit = (likelihood(rows, model.labels(kept)) for model in both)
         gain = new_fit - old_fit
         return new <= old + _MISFIT_TOLERANCE and gain >= -_LIKELIHOOD_TOLERANCE, (
             f"{new:.1%} of {len(held_out)} held-out coils fit no cluster, against {old:.1%}; "
@@ -172,7 +175,9 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
                 old, old_ids, model.members(coils), len(model.means), self.memory.next_id
             )
             model.ids = ids.tolist()
-        self.memory.budget.rebase(self._priorities(model.screen(coils)))
+        budget = self.memory.budget
+        seen = model.screen(self._recent(budget.window))
+        budget.rebase(priorities_of(seen, self.settings.boundary))
         self.model = model
 
     def inherit(self, earlier: Self, sources: Ints) -> None:
@@ -200,43 +205,23 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
 
     def _screen(self, model: Model, rows: Rows, coils: Coils, usable: Flags) -> None:
         seen, scores = model.screen(coils), model.scores(coils)
-        priorities = np.where(usable, self._priorities(seen), np.nan)
-        doubtful = priorities > 0
-        flagged = self._pick(priorities)
-        rows.scores[usable] = scores.min(axis=1)[usable]
-        rows.numbers[usable] = np.column_stack([np.take(model.ids, seen.placed.labels), flagged])[
-            usable
-        ]
-        names = list(self.settings.channels)
-        for row in np.flatnonzero(doubtful).tolist():
-            reason = "off_grade" if seen.off_grade[row] else "far" if seen.far[row] else "boundary"
+        priorities = np.where(usable, priorities_of(seen, self.settings.boundary), np.nan)
+        flagged = pick(self.memory.budget, priorities, self.settings.test_share)
+        numbers = np.column_stack([np.take(model.ids, seen.placed.labels), flagged])
+        rows.scores[usable], rows.numbers[usable] = scores.min(axis=1)[usable], numbers[usable]
+        names, reasons = list(self.settings.channels), reasons_of(seen)
+        for row in (priorities > 0).nonzero()[0].tolist():
             inputs = ";".join(names[index] for index in model.blame(coils, seen, row))
-            rows.words[row] = reason, inputs
+            rows.words[row, :_COIL] = reasons[row], inputs
             if flagged[row]:
                 self._list_test(rows, row)
         self._follow_runs(model, rows, seen, scores)
 
-    def _priorities(self, seen: Screening) -> Floats:
-        """0 for a coil that gives no reason for a test."""
-        near = seen.placed.margins < self.settings.boundary
-        priorities = np.maximum(seen.home_doubts, 1) + _ANGLE_BONUS * (seen.strayed | near)
-        return np.where(seen.off_grade | seen.far | near, priorities, 0.0)
-
-    def _pick(self, priorities: Floats) -> Flags:
-        """The fewer tests are saved up, the clearer a case must be to get one."""
-        budget, share, picked = self.memory.budget, self.settings.test_share, []
-        reserve = share * _RESERVE_COILS
-        for priority in priorities.tolist():
-            bar = 1 + _LAST_TEST_MARGIN * max(1 - budget.credit / reserve, 0)
-            ranked = np.array([0.0 if priority < bar else priority])
-            picked.append(budget.pick(ranked, share)[0] and priority >= bar)
-        return np.array(picked, np.bool_)
-
     def _list_test(self, rows: Rows, row: int) -> None:
-        time, (reason, inputs) = int(rows.times[row]), rows.words[row]
+        time, (reason, inputs, coil) = int(rows.times[row]), rows.words[row]
         self.memory.test_counts[reason] += 1
         test = {
-            "coil": self._text(rows, self.settings.id)[row],
+            "coil": coil,
             "grade": self._text(rows, self.settings.grade)[row],
             "cluster": int(rows.numbers[row, 0]),
             "reason": reason,
@@ -248,7 +233,7 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
 
     def _follow_runs(self, model: Model, rows: Rows, seen: Screening, scores: Floats) -> None:
         def explain(row: int, cluster: int) -> Finding:
-            coil = self._text(rows, self.settings.id)[row]
+            coil = rows.words[row, _COIL]
             subject, names = f"Coil {coil}" if coil else "A coil", list(self.settings.channels)
             normal, score = model.normals[cluster], scores[row, cluster]
             return outlier_finding(normal, rows.values[row], score, names, subject)
@@ -270,10 +255,13 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
         declared = replace(rows, scores=np.where(np.isnan(rows.scores), np.nan, at_home))
         self.memory.off_grade_run.follow(declared, limits, self.journal, off_grade)
 
-    def _homeless(self, model: Model, coils: Coils) -> list[tuple[str, int]]:
+    def _homeless(self, model: Model, latest: int) -> list[tuple[str, int]]:
+        """The grades without a cluster, and how many of the latest coils each has."""
         names = self.memory.grade_names
-        counts = Counter(coils.grades.tolist()).most_common()
-        return [(names[code], n) for code, n in counts if code in names and code not in model.homes]
+        if not (homeless := names.keys() - model.homes.keys()):
+            return []
+        counts = Counter(self._recent(latest).grades.tolist()).most_common()
+        return [(names[code], count) for code, count in counts if code in homeless]
 
     def _name_grades(self, codes: Ints, grades: Array) -> None:
         names = self.memory.grade_names
