@@ -7,10 +7,9 @@ import numpy as np
 from furnacewatch.connectors.durations import DAY_MS, HOUR_MS
 from furnacewatch.daemon.monitors.limits import LimitState
 from furnacewatch.daemon.monitors.runs import OutlierRun
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints
+from furnacewatch.models.arrays import Array, Floats, Ints, Singles
 from furnacewatch.models.ring import Ring
 
-_LARGEST = 1e30  # fits a single-precision ring
 _MISSED_REPORTS = 10  # that make a furnace silent
 _LEAST_SILENCE = 6 * HOUR_MS
 
@@ -41,18 +40,16 @@ class Furnace:
         run, limits = OutlierRun(f"outlier {name}"), LimitState(f"limit {name!r}")
         return cls(name, Ring(history), Ring(history), Ring(history), run, limits)
 
-    def fresh(self, times: Ints) -> Flags:
-        """Which rows are later than all before them. It moves the furnace's clock."""
-        start = times[0] - 1 if self.last_time is None else self.last_time
-        latest = np.maximum.accumulate(np.append(start, times))
-        self.last_time = int(latest[-1])
-        return times > latest[:-1]
+    def hear(self, time: int) -> bool:
+        """Whether a row is later than all before it. That moves the furnace's clock."""
+        if fresh := self.last_time is None or time > self.last_time:
+            self.last_time, self.heard = time, True
+        return fresh
 
-    def remember(self, times: Ints, values: Floats, votes: Ints) -> None:
-        self.values.append(values.clip(-_LARGEST, _LARGEST).astype(np.float32))
+    def remember(self, times: Ints, values: Singles, votes: Ints) -> None:
+        self.values.append(values)
         self.times.append(times)
         self.votes.append(votes)
-        self.heard = True
 
     def resize(self, history: int) -> None:
         if self.values.capacity != history:

@@ -6,6 +6,7 @@ import numpy as np
 
 from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.daemon.journal import Journal
+from furnacewatch.daemon.monitors.base import MONITORING, Rows
 from furnacewatch.daemon.monitors.fleet.furnace import Furnace
 from furnacewatch.daemon.monitors.fleet.model import Reports
 from furnacewatch.daemon.monitors.fleet.settings import Settings
@@ -21,10 +22,10 @@ class Roster:
     furnaces: dict[str, Furnace] = field(default_factory=dict)
     overflowed: bool = False
 
-    def enrol(self, name: str, time: int, settings: Settings, journal: Journal) -> None:
+    def _enrol(self, name: str, time: int, settings: Settings, journal: Journal) -> None:
         """When the roster is full, a newcomer replaces a silent furnace, or else is left out."""
         if len(self.furnaces) >= MOST_FURNACES:
-            silent = next((furnace for furnace in self.furnaces.values() if furnace.silent), None)
+            silent = next((it for it in self.furnaces.values() if it.silent and not it.heard), None)
             if silent is None:
                 if not self.overflowed:
                     reason = f"a fleet holds {MOST_FURNACES} furnaces; no more are grouped"
@@ -35,6 +36,18 @@ class Roster:
         self.furnaces[name] = Furnace.new(name, settings.kept_rows)
         if journal.model_version is not None:
             journal.event(time, "joined", "it is ranked once it has sent a few rows", asset=name)
+
+    def sort(self, rows: Rows, settings: Settings, journal: Journal) -> dict[str, list[int]]:
+        """The running rows of each furnace that has a place. Their freshness is marked too."""
+        members: dict[str, list[int]] = {}
+        names, times = rows.texts[:, -1].tolist(), rows.times.tolist()
+        for row in (rows.states <= MONITORING).nonzero()[0].tolist():
+            if (name := names[row]) not in self.furnaces:
+                self._enrol(name, times[row], settings, journal)
+            if furnace := self.furnaces.get(name):
+                members.setdefault(name, []).append(row)
+                rows.fresh[row] = furnace.hear(times[row])
+        return members
 
     def call(self, now: int, journal: Journal) -> None:
         """Take silent furnaces out of the ranking, and bring back those that report again."""

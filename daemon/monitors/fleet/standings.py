@@ -16,10 +16,8 @@ _LEAST_ROWS = 3  # before a furnace is ranked
 _MOVING_SHARE = 0.75  # of a period's rows in another group, for the furnace to move there
 _NEARER = 0.75
 _STAYING_SHARE = 0.6  # with fewer in its own, a fall may be the start of a move
-_FALL_SCATTERS, _CROWD = (
-    4,
-    6,
-)  # among enough furnaces, a fall must also stand out from their changes
+# Among enough furnaces, a fall must also stand out from their changes.
+_FALL_SCATTERS, _CROWD = 4, 6
 _RECOVERED = 0.5  # of the limit
 _BLAMED = 5
 
@@ -51,10 +49,8 @@ class Standings:
         """
         if not len(furnace.values):
             return
-        period, values = (
-            self.settings.period,
-            furnace.values.last(PERIODS_KEPT * self.settings.period),
-        )
+        period = self.settings.period
+        values = furnace.values.last(PERIODS_KEPT * period)
         votes = self.model.votes(values, np.broadcast_to(medians(values), values.shape))
         furnace.votes.put(np.arange(-len(votes), 0) + furnace.votes.total, votes)
         if furnace.group is None:
@@ -99,10 +95,8 @@ class Standings:
         return bool(near < _NEARER * far)
 
     def _move(self, furnace: Furnace, group: int) -> Finding:
-        period, rows = (
-            self.settings.period,
-            furnace.values.last(PERIODS_KEPT * self.settings.period),
-        )
+        period = self.settings.period
+        rows = furnace.values.last(PERIODS_KEPT * period)
         before, after = medians(rows[: max(len(rows) - period, 1)]), medians(rows[-period:])
         sizes = np.abs(after - before) / self.model.spreads
         summary = f"{furnace.name} has moved from peer group {furnace.group} to group {group}."

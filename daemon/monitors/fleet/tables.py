@@ -1,6 +1,8 @@
 """The ranking at its four levels, and each furnace's gaps, as rows for a workbook."""
 
+import math
 from collections import defaultdict
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,11 @@ Table = list[dict[str, Any]]
 def ranking_tables(furnaces: list[Furnace], model: Model, settings: Settings) -> dict[str, Table]:
     ordered = sorted(furnaces, key=lambda f: (f.rank is None, f.group or 0, f.rank or 0, f.name))
     ranked = [furnace for furnace in ordered if furnace.rank is not None]
+    column = settings.tonnage_column()
+    tonnages = {furnace.name: _tonnage(furnace, column) for furnace in furnaces}
     tables = {
-        "Furnaces": [_furnace_row(furnace, settings) for furnace in ordered],
-        **{title: _level(ranked, level, settings) for level, title in LEVELS.items()},
+        "Furnaces": [_furnace_row(furnace, tonnages[furnace.name]) for furnace in ordered],
+        **{title: _level(ranked, level, tonnages) for level, title in LEVELS.items()},
         "Gaps": _gaps(ranked, model, settings),
         "Indicators": _indicators(model, settings),
         "Cross-validation": trial_rows(model),
@@ -60,7 +64,7 @@ def peer_map(furnaces: list[Furnace], model: Model) -> Table:
     ]
 
 
-def _furnace_row(furnace: Furnace, settings: Settings) -> dict[str, Any]:
+def _furnace_row(furnace: Furnace, tonnage: float) -> dict[str, Any]:
     why = "too few rows" if furnace.group is None else "no ranked indicator"
     return {
         "group": furnace.group,
@@ -68,12 +72,12 @@ def _furnace_row(furnace: Furnace, settings: Settings) -> dict[str, Any]:
         "furnace": furnace.name,
         "score": _plain(furnace.score),
         **{level: furnace.places.get(level) for level in LEVELS},
-        "tonnage": _plain(_tonnage(furnace, settings)),
+        "tonnage": _plain(tonnage),
         "note": "" if furnace.rank else f"Not ranked: {'silent' if furnace.silent else why}.",
     }
 
 
-def _level(ranked: list[Furnace], level: str, settings: Settings) -> Table:
+def _level(ranked: list[Furnace], level: str, tonnages: dict[str, float]) -> Table:
     """Scores weighted by tonnage: over the whole fleet, and then within each peer group."""
     table: Table = []
     for group in (None, *dict.fromkeys(furnace.group for furnace in ranked)):
@@ -81,7 +85,7 @@ def _level(ranked: list[Furnace], level: str, settings: Settings) -> Table:
         for furnace in ranked:
             if level in furnace.places and group in (None, furnace.group):
                 members[furnace.places[level]].append(furnace)
-        scores = np.array([_mean_score(own, settings) for own in members.values()])
+        scores = np.array([_mean_score(own, tonnages) for own in members.values()])
         places = zip(
             ranks(scores, np.zeros(len(scores), np.int64)).tolist(), members, scores, strict=True
         )
@@ -98,44 +102,46 @@ def _level(ranked: list[Furnace], level: str, settings: Settings) -> Table:
     return table
 
 
-def _mean_score(furnaces: list[Furnace], settings: Settings) -> float:
+def _mean_score(furnaces: list[Furnace], by_name: dict[str, float]) -> float:
     """A furnace of unknown tonnage counts as an average one."""
-    tonnages = np.array([_tonnage(furnace, settings) for furnace in furnaces])
+    tonnages = np.array([by_name[furnace.name] for furnace in furnaces])
     usual = tonnages[tonnages > 0].mean() if (tonnages > 0).any() else 1.0
     weights = np.where(tonnages > 0, tonnages, usual)
     return float(np.average(np.array([furnace.score for furnace in furnaces]), weights=weights))
 
 
-def _tonnage(furnace: Furnace, settings: Settings) -> float:
-    column = settings.tonnage_column()
+def _tonnage(furnace: Furnace, column: int | None) -> float:
     return np.nan if column is None or furnace.usual is None else float(furnace.usual[column])
 
 
 def _gaps(ranked: list[Furnace], model: Model, settings: Settings) -> Table:
     """How far each furnace is from its group's best value of each ranked indicator."""
-    table, names = [], list(settings.channels)
-    values = np.array([furnace.usual for furnace in ranked])
-    groups = np.array([furnace.group for furnace in ranked])
-    signs = {names.index(name): np.sign(weight) for name, weight in settings.weights().items()}
-    for row, furnace in enumerate(ranked):
-        peers = np.flatnonzero(groups == furnace.group)
-        for column, sign in signs.items():
-            if np.isnan(values[row, column]):
-                continue
-            best = peers[np.nanargmax(sign * values[peers, column])]
-            gap = abs(values[best, column] - values[row, column])
-            table.append(
-                {
-                    "group": furnace.group,
-                    "furnace": furnace.name,
-                    "indicator": names[column],
-                    "value": _plain(values[row, column]),
-                    "best": _plain(values[best, column]),
-                    "best furnace": ranked[best].name,
-                    "gap": _plain(gap),
-                    "gap in deviations": round(float(gap / model.spreads[column]), 2),
-                }
+    weights, places = settings.weights(), {name: at for at, name in enumerate(settings.channels)}
+    columns, signs = [places[name] for name in weights], np.sign(list(weights.values()))
+    indicators = list(zip(weights, model.spreads[columns].tolist(), strict=True))
+    table: Table = []
+    for group, members in groupby(ranked, lambda furnace: furnace.group):
+        peers = list(members)
+        values = np.array([furnace.usual for furnace in peers])[:, columns]
+        leaders = np.nan_to_num(signs * values, nan=-np.inf).argmax(axis=0).tolist()
+        best = values[leaders, np.arange(len(columns))].tolist()
+        table += [
+            {
+                "group": group,
+                "furnace": furnace.name,
+                "indicator": name,
+                "value": _plain(value),
+                "best": _plain(top),
+                "best furnace": peers[leader].name,
+                "gap": _plain(abs(top - value)),
+                "gap in deviations": round(abs(top - value) / spread, 2),
+            }
+            for furnace, own in zip(peers, values.tolist(), strict=True)
+            for (name, spread), value, top, leader in zip(
+                indicators, own, best, leaders, strict=True
             )
+            if value == value
+        ]
     return table
 
 
@@ -154,8 +160,6 @@ def _indicators(model: Model, settings: Settings) -> Table:
     ]
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: float | None) -> float | None:
     """A number to five digits, or None for one that JSON lacks."""
-    if not isinstance(value, float):
-        return value
-    return float(f"{value:.5g}") if np.isfinite(value) else None
+    return float(f"{value:.5g}") if value is not None and math.isfinite(value) else None

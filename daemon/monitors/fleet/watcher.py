@@ -27,13 +27,14 @@ from furnacewatch.daemon.monitors.fleet.standings import Standings
 from furnacewatch.daemon.monitors.fleet.tables import peer_map, ranking_tables
 from furnacewatch.daemon.monitors.limits import Limits
 from furnacewatch.daemon.monitors.outliers import outlier_finding
-from furnacewatch.models.arrays import Flags, Floats, Ints
+from furnacewatch.models.arrays import Floats, Ints, Singles
 from furnacewatch.models.clustering.membership import ids_by_members
 from furnacewatch.models.clustering.separation import calinski_harabasz, distances_of, silhouette
 
 _RANKING_MILLIS = 6 * HOUR_MS  # rankings are renewed this often, or sooner when rows come fast
 _RENEWAL = 3  # times the history is replaced before a refit, since seasons move the groups
 _SILHOUETTE_ROWS = 1000
+_LARGEST = 1e30  # fits a single-precision ring
 # The share of the incumbent's silhouette that a challenger needs. Splitting two close groups
 # lowers it, and cross-validation has already found each of the challenger's groups to stand apart.
 _NEEDED, _NEEDED_WHEN_FINER = 0.98, 0.7
@@ -69,6 +70,9 @@ class FleetWatcher(Watcher[Settings, Memory, Reports, Model]):
     def __init__(self, settings: Settings, journal: Journal) -> None:
         super().__init__(settings, journal)
         self._limits = Limits(settings)
+        self._has_places = any(
+            [settings.furnaces, settings.volume, settings.site, settings.company]
+        )
         weights = settings.weights()
         self._weights = np.array([weights.get(name, 0.0) for name in settings.channels])
 
@@ -194,32 +198,31 @@ class FleetWatcher(Watcher[Settings, Memory, Reports, Model]):
 
     def _take(self, rows: Rows) -> None:
         """Judge and learn rows between two rankings."""
-        roster, members = self.memory.roster, dict[str, list[int]]()
-        usable = (rows.states == MONITORING) | (rows.states == WARMING_UP)
-        for row in np.flatnonzero(usable).tolist():
-            members.setdefault(rows.texts[row, -1], []).append(row)
-        rows.states[usable] = WARMING_UP
-        usual, parts = np.full(rows.values.shape, np.nan), []
-        for name, own in members.items():
-            if name not in roster.furnaces:
-                roster.enrol(name, int(rows.times[own[0]]), self.settings, self.journal)
-            if furnace := roster.furnaces.get(name):
-                parts.append((furnace, np.array(own)))
-                usual[own] = np.nan if furnace.usual is None else furnace.usual
-        raw, rows = rows, replace(rows, values=self._limits.valid(rows.values))
+        furnaces = self.memory.roster.furnaces
+        raw = replace(rows, fresh=rows.fresh.copy())
+        members = self.memory.roster.sort(raw, self.settings, self.journal)
+        rows = replace(raw, values=self._limits.valid(raw.values))
+        rows.states[rows.states == MONITORING] = WARMING_UP
+        parts = [
+            (furnaces[name], np.array(own)) for name, own in members.items() if name in furnaces
+        ]
+        usual = np.full(rows.values.shape, np.nan)
+        for furnace, own in parts:
+            usual[own] = np.nan if furnace.usual is None else furnace.usual
         votes, scores = self._assess(rows.values, usual)
-        for furnace, indices in parts:
-            fresh = furnace.fresh(rows.times[indices])
+        any_outlier, singles = bool((scores > 1).any()), _singles(rows.values)
+        for furnace, own in parts:
             if self._limits or furnace.limits.calm:
-                own_rows = replace(raw.take(indices), fresh=fresh)
-                self._limits.follow(own_rows, furnace.limits, self._journal_of(furnace))
+                self._limits.follow(raw.take(own), furnace.limits, self._journal_of(furnace))
             if self.model is not None and furnace.group is not None:
-                rows.states[indices], rows.scores[indices] = MONITORING, scores[indices]
-                rows.numbers[indices] = furnace.group, furnace.rank or np.nan
-                self._follow_outliers(self.model, furnace, rows, indices, fresh)
-            if len(learned := indices[fresh]):
-                furnace.remember(rows.times[learned], rows.values[learned], votes[learned])
-                note_places(furnace, rows.texts[learned], self.settings)
+                rows.states[own], rows.scores[own] = MONITORING, scores[own]
+                rows.numbers[own] = furnace.group, furnace.rank or np.nan
+                if furnace.run.peak or (any_outlier and scores[own].max() > 1):
+                    self._follow_outliers(self.model, furnace, rows.take(own))
+            if len(learned := own[rows.fresh[own]]):
+                furnace.remember(rows.times[learned], singles[learned], votes[learned])
+                if self._has_places:
+                    note_places(furnace, rows.texts[learned], self.settings)
                 self.memory.rows += len(learned)
 
     def _assess(self, values: Floats, usual: Floats) -> tuple[Ints, Floats]:
@@ -228,13 +231,7 @@ class FleetWatcher(Watcher[Settings, Memory, Reports, Model]):
             return np.zeros(len(values), np.int64), np.full(len(values), np.nan)
         return model.votes(values, usual), model.novelty.score(values - usual)
 
-    def _follow_outliers(
-        self, model: Model, furnace: Furnace, rows: Rows, indices: Ints, fresh: Flags
-    ) -> None:
-        if furnace.run.peak is None and rows.scores[indices].max() <= 1:
-            return
-        own = replace(rows.take(indices), fresh=fresh)
-
+    def _follow_outliers(self, model: Model, furnace: Furnace, own: Rows) -> None:
         def explain(row: int) -> Finding:
             assert furnace.usual is not None  # it has been ranked
             normal = replace(model.novelty, centre=model.novelty.centre + furnace.usual)
@@ -284,6 +281,10 @@ class FleetWatcher(Watcher[Settings, Memory, Reports, Model]):
         return [
             it.name for it in furnaces if len(it.values) >= self.settings.period and not it.silent
         ]
+
+
+def _singles(values: Floats) -> Singles:
+    return values.clip(-_LARGEST, _LARGEST).astype(np.float32)
 
 
 def _silhouette(rows: Floats, labels: Ints) -> float | None:
