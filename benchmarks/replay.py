@@ -1,115 +1,145 @@
-"""`furnacewatch replay` beside a pandas, Birch and MiniBatchKMeans script, on one simulated wall.
+"""`furnacewatch replay` and `compare` on simulated walls. Each contender is a whole process."""
 
-    python -m benchmarks.replay [--rows 1000000] [--repeats 3]
-
-Each is a whole process that reads the CSV file and writes a verdict per row and a page of plots.
-"""
-
-import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
-_WARMUP, _CHUNK = 1000, 2000
+import numpy as np
+import polars as pl
+
+from benchmarks.timing import Timing, in_turns
+from furnacewatch.connectors.simulator.wall import Wall
+from furnacewatch.connectors.tables.export import excel_bytes
+
+_PEER = "pandas, Birch and MiniBatchKMeans"
+_THREADS = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+# A small process in between, since a child counts its parent's memory in its own peak.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
+"""
 
 
-def write_wall(path: Path, rows: int) -> None:
-    import polars as pl
+@dataclass(frozen=True)
+class Shape:
+    rows: int  # of all assets together
+    channels: int = 32
+    assets: int = 1
+    way: str = "csv"  # of saving
+    remark: str = ""
+    paired: bool = True  # with the peer
 
-    from furnacewatch.connectors.simulator.wall import Wall
-
-    wall = Wall(7, start_ms=1_600_000_000_000, rates={"hot_spot": 1, "peel_off": 2})
-    with path.open("wb") as file:
-        for start in range(0, rows, 50_000):
-            chunk = wall.take(min(50_000, rows - start))
-            times = pl.Series("time", chunk.times).cast(pl.Datetime("ms"))
-            table = pl.DataFrame(chunk.values, list(wall.channels), orient="row", nan_to_null=True)
-            table.insert_column(0, times).write_csv(
-                file, include_header=not start, float_precision=1, datetime_format="%F %T"
-            )
+    def __str__(self):
+        assets = f" of {self.assets:,} assets" * (self.assets > 1)
+        return f"{self.rows:,} x {self.channels}{assets}{self.remark}"
 
 
-def peer(path: Path, out: Path) -> None:
-    """Score each chunk, then learn it. The threshold keeps Birch to a few hundred leaves."""
-    import numpy as np
-    import pandas as pd
-    import plotly.graph_objects as go
-    from sklearn.cluster import Birch, MiniBatchKMeans
-    from sklearn.metrics import davies_bouldin_score
-    from sklearn.preprocessing import StandardScaler
-
-    table = pd.read_csv(path, parse_dates=["time"], index_col="time")
-    scaler = StandardScaler().fit(table.iloc[:_WARMUP].to_numpy())
-    rows = np.nan_to_num(scaler.transform(table.to_numpy()))
-    kmeans = MiniBatchKMeans(5, n_init=3, random_state=0).fit(rows[:_WARMUP])
-    distances = kmeans.transform(rows[:_WARMUP]).min(axis=1)
-    limit = np.quantile(distances, 0.995)
-    tree = Birch(threshold=np.median(distances), n_clusters=None, compute_labels=False)
-    scores, profiles, quality = np.full(len(rows), np.nan), np.full(len(rows), -1), []
-    for start in range(_WARMUP, len(rows), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        to_centres = kmeans.transform(rows[part])
-        scores[part], profiles[part] = to_centres.min(axis=1) / limit, to_centres.argmin(axis=1)
-        if len(set(profiles[part])) > 1:
-            quality.append(davies_bouldin_score(rows[part], profiles[part]))
-        tree.partial_fit(rows[part])
-        kmeans.partial_fit(rows[part])
-    out.mkdir(exist_ok=True)
-    columns = {"asset": "default", "score": scores, "outlier": scores > 1, "profile": profiles}
-    verdicts = pd.DataFrame(columns, table.index)
-    verdicts.to_csv(out / "verdicts.csv")
-    shown = verdicts.iloc[:: max(1, len(rows) // 2000)]
-    lines = [go.Scatter(x=shown.index, y=shown[name]) for name in ("score", "profile")]
-    go.Figure([*lines, go.Scatter(y=quality, xaxis="x2")]).write_html(out / "report.html")
+MILLION = Shape(1_000_000)
+SHAPES = (
+    Shape(2000),
+    Shape(200_000, channels=8),
+    Shape(20_000, channels=400),
+    Shape(128_000, assets=32),
+    Shape(100_000, way="german", remark=", decimal commas and day-first dates"),
+    Shape(100_000, way="untidy", remark=", shuffled, with `Bad Input` cells"),
+    Shape(30_000, way="long", remark=", one reading a line"),
+    Shape(1_000_000, way="parquet", remark=", Parquet", paired=False),
+    Shape(10_000, way="xlsx", remark=", Excel", paired=False),
+)
 
 
-def measure(*arguments: object) -> tuple[float, float, float]:
-    """CPU seconds, elapsed seconds and peak megabytes of one Python process."""
-    start = time.perf_counter()
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, env=os.environ | threads
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{arguments} failed")
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
+@dataclass
+class Process:
+    """A Python command. Calling it runs it, and gives the CPU seconds."""
+
+    arguments: tuple[object, ...]
+    elapsed: list[float] = field(default_factory=list)
+    megabytes: float = 0
+
+    def __call__(self) -> float:
+        command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, self.arguments)]
+        done = subprocess.run(command, env=os.environ | _THREADS, capture_output=True, check=True)
+        cpu, elapsed, self.megabytes = map(float, done.stdout.splitlines()[-1].split())
+        self.elapsed.append(elapsed)
+        return cpu
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peer", type=Path, nargs=2, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.peer:
-        peer(*arguments.peer)
-        return
+def timings(rounds: int) -> Iterator[Timing]:
     with tempfile.TemporaryDirectory() as scratch:
-        small, wall, out = (Path(scratch) / name for name in ("small.csv", "wall.csv", "out"))
-        write_wall(small, 5000)
-        write_wall(wall, arguments.rows)
-        replay = ("-m", "furnacewatch.daemon", "replay", "--out", out)
-        measure(*replay, small)  # fills numba's cache
-        runs = [
-            (measure(*replay, wall), measure("-m", "benchmarks.replay", "--peer", wall, out))
-            for _ in range(arguments.repeats)
-        ]
-    print(
-        f"{arguments.rows:,} rows of 32 channels\n{'':14}{'CPU s':>8}{'elapsed':>9}{'peak MB':>9}"
+        file, out = Path(scratch, "wall"), Path(scratch, "out")
+        save(Shape(30_000), file)
+        comparing = Process(("-m", "furnacewatch.daemon", "compare", file, "--out", out))
+        comparing(), _replay(Shape(30_000), file, out)()  # these fill numba's cache
+        seconds = [comparing() for _ in range(rounds)]
+        yield Timing("CLI", "`compare`, 30,000 x 32", seconds, megabytes=comparing.megabytes)
+        for shape in (MILLION, *SHAPES):
+            save(shape, file)
+            yield from _time_replay(shape, file, out, rounds)
+
+
+def _replay(shape: Shape, file: Path, out: Path) -> Process:
+    flags = ("--asset", "unit") * (shape.assets > 1)
+    return Process(("-m", "furnacewatch.daemon", "replay", file, "--out", out, *flags))
+
+
+def _time_replay(shape: Shape, file: Path, out: Path, rounds: int) -> Iterator[Timing]:
+    job, ours = f"`replay`, {shape}", _replay(shape, file, out)
+    if not shape.paired:
+        yield Timing("CLI", job, [ours() for _ in range(rounds)], megabytes=ours.megabytes)
+        return
+    peer = Process(("-m", "benchmarks.replay_peer", shape.way, file, out))
+    cpu = in_turns({"ours": ours, "peer": peer}, rounds)
+    yield Timing("CLI", job, cpu["ours"], _PEER, cpu["peer"], megabytes=ours.megabytes)
+    if shape == MILLION:
+        yield Timing("CLI", f"{job}, in elapsed time", ours.elapsed, _PEER, peer.elapsed)
+
+
+def save(shape: Shape, path: Path) -> None:
+    tables = [_wall(shape, asset) for asset in range(shape.assets)]
+    table = pl.concat(tables, rechunk=True).sort("time", maintain_order=True)
+    style = {"float_precision": 1, "datetime_format": "%F %T"}
+    match shape.way:
+        case "parquet":
+            return table.write_parquet(path)
+        case "xlsx":
+            path.write_bytes(excel_bytes({"wall": table}))
+            return None
+        case "german":
+            style |= {"separator": ";", "decimal_comma": True, "datetime_format": "%d.%m.%Y %H:%M"}
+        case "untidy":  # every thousandth reading is lost
+            rng = np.random.default_rng(0)
+            table = table[rng.permutation(len(table))]
+            for column in table.get_columns()[1:]:
+                lost = rng.integers(len(table), size=len(table) // 1000)
+                table = table.with_columns(column.scatter(np.sort(lost), None))
+            style["null_value"] = "Bad Input"
+        case "long":
+            table = table.unpivot(index="time", variable_name="tag").sort("time", "tag")
+    return table.write_csv(path, **style)
+
+
+def _wall(shape: Shape, asset: int) -> pl.DataFrame:
+    levels = 2 if shape.channels < 32 else 8
+    wall = Wall(
+        7 + asset,
+        levels=levels,
+        per_level=shape.channels // levels,
+        start_ms=1_600_000_000_000,
+        rates={"hot_spot": 1, "peel_off": 2},
     )
-    for name, own in zip(("furnacewatch", "peer"), zip(*runs, strict=True), strict=True):
-        cpu, elapsed, peak = map(statistics.median, zip(*own, strict=True))
-        print(f"{name:14}{cpu:8.1f}{elapsed:9.1f}{peak:9.0f}")
-    ratios = sorted(theirs[0] / ours[0] for ours, theirs in runs)
-    spread = f"{ratios[0]:.1f} to {ratios[-1]:.1f}"
-    print(f"per CPU-second: {statistics.median(ratios):.1f} times ({spread})")
-
-
-if __name__ == "__main__":
-    main()
+    rows = shape.rows // shape.assets
+    chunks = [wall.take(min(50_000, rows - start)) for start in range(0, rows, 50_000)]
+    table = pl.concat(
+        pl.DataFrame(chunk.values, wall.channels, orient="row", nan_to_null=True).insert_column(
+            0, pl.Series("time", chunk.times).cast(pl.Datetime("ms"))
+        )
+        for chunk in chunks
+    )
+    return table.with_columns(unit=pl.lit(f"BF{asset}")) if shape.assets > 1 else table

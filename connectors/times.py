@@ -1,5 +1,7 @@
 """Columns of written or counted times, as epoch milliseconds."""
 
+import re
+
 import polars as pl
 
 from furnacewatch.connectors.durations import DAY_MS
@@ -126,16 +128,39 @@ def _from_text(text: pl.Series, time_format: str | None, groups: pl.Series | Non
             return _with_pattern(text.str.strip_chars(), time_format)
         except pl.exceptions.PolarsError:
             raise InputError(f"time_format {time_format!r} is no pattern of a date") from None
+    is_iso = re.match("[0-9]{4}-", str(text.first()))
+    quick = _as_iso(text) if is_iso else _as_year_last(text, groups)
+    return _from_fields(text, groups) if quick is None else quick
+
+
+def _as_iso(text: pl.Series) -> pl.DataFrame | None:
+    """A shortcut, for a column that one pattern reads."""
     for pattern in _ISO_PATTERNS:
-        if text.head(1).str.contains("^[0-9]{4}-").all() and _fits(text.head(10), pattern):
-            stamps = _with_pattern(text, pattern)
-            if stamps["utc"].count() + stamps["local"].count() == text.count():
-                return stamps
-    return _from_fields(text, groups)
+        likely = _all_with(text.head(10), pattern) is not None
+        if likely and (stamps := _all_with(text, pattern)) is not None:
+            return stamps
+    return None
 
 
-def _fits(text: pl.Series, pattern: str) -> bool:
-    return sum(_with_pattern(text, pattern).count().row(0)) == text.count()
+def _as_year_last(text: pl.Series, groups: pl.Series | None) -> pl.DataFrame | None:
+    """A shortcut, for a column whose dates are in order and leave no doubt about day and month."""
+    shape = re.fullmatch(r"\d\d?([-/.])\d\d?\1\d{4} \d\d?:\d\d(:\d\d)?", str(text.first()))
+    if shape is None:
+        return None
+    for fields in (["%d", "%m", "%Y"], ["%m", "%d", "%Y"]):
+        stamps = _all_with(text, shape[1].join(fields) + " %H:%M" + ":%S" * bool(shape[2]))
+        if stamps is not None:
+            days = (stamps["local"] // DAY_MS).cast(pl.Date)
+            settled = (days.unique().dt.day() > 12).any() and (stamps["local"] >= 0).all()
+            return stamps if settled and _is_ordered(days, groups) else None
+    return None
+
+
+def _all_with(text: pl.Series, pattern: str) -> pl.DataFrame | None:
+    """None if a cell that the pattern does not read might still be a time."""
+    stamps = _with_pattern(text, pattern)
+    unread = text.filter(stamps["utc"].is_null() & stamps["local"].is_null())
+    return None if unread.str.contains("[0-9]").any() else stamps
 
 
 def _with_pattern(text: pl.Series, pattern: str) -> pl.DataFrame:
@@ -226,7 +251,8 @@ def _only_years_change(days: pl.Series) -> bool:
 
 def _is_ordered(days: pl.Series, groups: pl.Series | None) -> bool:
     rows = pl.select(days=days.to_physical(), group=pl.lit(groups)).drop_nulls("days")
-    steps = rows.select(pl.col("days").diff().over("group")).to_series()
+    step = pl.col("days").diff()
+    steps = rows.select(step if groups is None else step.over("group")).to_series()
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 

@@ -159,9 +159,12 @@ def _categories(table: Table, free: dict[str, str]) -> list[str]:
 
 def _note_unused(table: Table, free: dict[str, str], fields: Fields) -> None:
     used = {*fields["channels"], *_names(fields.get("categories"))}
-    for role, what in (("empty", "hold no reading"), ("text", "hold text")):
+    hint = "" if fields.get("asset") else " If one names the asset, give it with --asset."
+    for role, what, advice in (("empty", "no reading", ""), ("text", "text", hint)):
         if names := [name for name in free if free[name] == role and name not in used]:
-            table.notes.append(f"Columns left out because they {what}: {listed(names)}.")
+            table.notes.append(
+                f"Columns left out because they hold {what}: {listed(names)}.{advice}"
+            )
 
 
 def _channel_map(channels: Any, options: FileOptions) -> Fields:

@@ -43,15 +43,21 @@ class Body:
             return replace(self, numeric=()).read()
         except _StrayQuoteError:
             self.file.seek(self.start)
-            return self._parse(b"\n" + self._requote(self.file.read()), ())
+            return self._parse(self._requote(self.file.read()), ())
 
     def _pieces(self) -> Iterator[bytes]:
-        """Whole rows after an empty line, which keeps polars from reading magic into them."""
+        """Whole rows. A quote that is still open takes the rest of the file with it."""
         file = self.file
-        file.seek(self.start)
-        while block := file.read(PIECE_BYTES):
-            piece = b"".join([b"\n", block, file.readline()])
-            yield piece + file.read() if _count(piece, '"') % 2 else piece
+        start, size = self.start, file.seek(0, io.SEEK_END)
+        while start < size:
+            file.seek(start + PIECE_BYTES)
+            length = PIECE_BYTES + len(file.readline())
+            file.seek(start)
+            piece = file.read(length)
+            if _count(piece, '"') % 2:
+                piece += file.read()
+            start += max(length, len(piece))
+            yield piece
 
     def _read_piece(self, piece: bytes) -> pl.DataFrame:
         try:
@@ -60,7 +66,7 @@ class Body:
             if not self.numeric:
                 raise _StrayQuoteError from None
             frame = self._parse_among_words(piece)
-        texts = [column for column in frame if column.dtype == pl.String]
+        texts = frame.select(pl.col(pl.String)).get_columns()
         if b'"' in piece and any(map(self._hides_rows, texts)):
             raise _StrayQuoteError
         if self.numeric and self.decimal == ",":  # polars would take 1.234 for a fraction
@@ -74,7 +80,7 @@ class Body:
             piece,
             has_header=False,
             separator=self.separator,
-            skip_lines=1,
+            raise_if_empty=False,
             schema=dict.fromkeys([*self.names, SURPLUS], pl.String())
             | dict.fromkeys(numeric, pl.Float64()),
             decimal_comma=bool(numeric) and self.decimal == ",",
@@ -88,18 +94,15 @@ class Body:
             frame = self._parse(piece, ())
         except pl.exceptions.ComputeError:
             raise _StrayQuoteError from None
-        return frame.with_columns(self._numbers(frame[name]) for name in self.numeric)
-
-    def _numbers(self, written: pl.Series) -> pl.Series:
+        numeric = set(self.numeric)
+        written = pl.nth([place for place, name in enumerate(self.names) if name in numeric])
         pointed = written.str.replace(",", ".", literal=True) if self.decimal == "," else written
         numbers = pointed.cast(pl.Float64, strict=False)
-        if numbers.count() == written.count():
-            return numbers
-        words = (numbers.is_null() & written.is_not_null()).arg_true()
-        said = written.gather(words)
+        words = written.filter(numbers.is_null()).implode()
+        said = pl.concat(frame.select(words).get_columns()).explode().unique()
         if not (cells.is_no_reading(said) & ~said.str.starts_with(cells.COMMENT)).all():
             raise _NotPlainError
-        return numbers.scatter(words, np.nan)
+        return frame.with_columns(pl.when(written.is_not_null()).then(numbers.fill_null(np.nan)))
 
     def _hides_rows(self, text: pl.Series) -> bool:
         return any(map(self._is_rows, text.filter(text.str.contains("\n", literal=True))))

@@ -91,24 +91,28 @@ def _drop_rows_without_data(table: Table) -> None:
     frame = table.frame
     if frame.is_empty():
         return
-    first = frame.to_series()
     drop = pl.repeat(False, len(frame), eager=True)
     if all(column.null_count() for column in frame if column.dtype != pl.String):
         blank = pl.col(pl.String).str.strip_chars(" \t\r\xa0\x1a\0").fill_null("") == ""
         drop = frame.select(pl.all_horizontal(blank, pl.exclude(pl.String).is_null())).to_series()
-    if first.dtype == pl.String:
-        totals = first.str.contains(_SUMMARY)
-        footer = totals & (not totals.head(-_FOOTER_ROWS).any())
-        comment = first.str.starts_with(cells.COMMENT) & frame.to_series(frame.width - 1).is_null()
-        aside = footer | comment | (first.str.strip_chars(" \ufeff") == first.name)
-        if 0 < aside.sum() <= len(frame) / 2:
-            table.notes.append(
-                f"Rows of totals, comments or repeated names left out: {aside.sum()}."
-            )
-            drop |= aside.fill_null(False)
+    if frame.dtypes[0] == pl.String and 0 < (aside := _asides(frame)).sum() <= len(frame) / 2:
+        table.notes.append(f"Rows of totals, comments or repeated names left out: {aside.sum()}.")
+        drop |= aside
     if drop.any():
         table.frame = frame.filter(~drop)
         table.broken = None if table.broken is None else table.broken.filter(~drop)
+
+
+def _asides(frame: pl.DataFrame) -> pl.Series:
+    """The rows whose first cell shows a comment, the header again, or totals at the foot."""
+    first = frame.to_series()
+    aside = first.str.starts_with(cells.COMMENT) & frame.to_series(frame.width - 1).is_null()
+    if first.str.contains(first.name, literal=True).any():
+        aside |= first.str.strip_chars(" \ufeff") == first.name
+    if first.tail(_FOOTER_ROWS).str.contains(_SUMMARY).any():
+        totals = first.str.contains(_SUMMARY)
+        aside |= totals & (not totals.head(-_FOOTER_ROWS).any())
+    return aside.fill_null(False)
 
 
 def _join_date_and_clock(table: Table) -> None:

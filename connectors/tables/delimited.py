@@ -37,7 +37,8 @@ def read_delimited(file: BinaryIO, source: str, dialect: Dialect) -> Table:
     start = file.tell() + len("".join(lines[: starts[header.start]]).encode())
     numeric, decimal = _plain_numbers(header.names, rows[header.start :], separator, dialect)
     frame = Body(file, start, separator, header.names, numeric, decimal).read()
-    broken = cells.tidy(frame.drop_in_place(SURPLUS)).is_not_null()
+    surplus = frame.drop_in_place(SURPLUS)
+    broken = cells.tidy(surplus).is_not_null() if surplus.count() else None
     return Table(source, frame, broken, header.unnamed, notes + header.notes)
 
 

@@ -15,7 +15,7 @@ def write_csv(frame: pl.DataFrame, target: Path | io.BytesIO) -> None:
     """Times are ISO 8601 in UTC. Text that a spreadsheet would run gets a leading apostrophe."""
     safe = pl.DataFrame([_disarmed(_flat(column)) for column in frame])
     safe.columns = _disarmed(pl.Series(frame.columns, dtype=pl.String)).to_list()
-    safe.write_csv(target, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
+    safe.write_csv(target, datetime_format="%FT%T%.fZ")
 
 
 def csv_bytes(frame: pl.DataFrame) -> bytes:

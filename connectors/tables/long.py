@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import DEFAULT_ASSET, Layout, Reject
 from furnacewatch.connectors.errors import InputError
@@ -45,11 +46,10 @@ def widen(table: Table, format: Format, layout: Layout) -> Table:
             f"{table.source}: {len(names)} tags are more than {limits.MAX_GRID_CHANNELS}; choose "
             "some with --set channels=[...], or split them by asset with --set format.pattern=..."
         )
-    stamps = readings.n_unique(["asset", "time"])
-    tags = readings.select(pl.col("channel").n_unique().over("asset").mean()).item()
     timed = format.model_fields_set & {"every", "hold", "preset"}
-    if not timed and len(readings) >= _SHARED_STAMPS * stamps * tags:
-        frames, how = _pivot(readings, names), "a row for each time"
+    frames = None if timed else _pivot(readings, names)
+    if frames is not None:
+        how = "a row for each time"
     else:
         format = format if timed else _paced(format, readings)
         frames = _assemble(readings, names, format)
@@ -111,12 +111,14 @@ def _readings(
         ).to_series()
 
     distinct = tags.drop_nulls().unique().to_list()
+    codes = tags.cast(pl.Enum(distinct)).to_physical()
     pattern = compile_pattern(format.pattern or "{channel}")
     parts = {tag: match.groupdict() for tag in distinct if (match := pattern.fullmatch(tag))}
 
     def named(part: str) -> pl.Series:
-        names = {tag: found.get(part) for tag, found in parts.items()}
-        return tags.replace_strict(names, default=None, return_dtype=pl.String)
+        return pl.Series(
+            [parts.get(tag, {}).get(part) for tag in distinct], dtype=pl.String
+        ).gather(codes)
 
     if not parts:
         raise InputError(f"{table.source}: {format.pattern!r} fits none of {listed(distinct)}")
@@ -161,16 +163,36 @@ def _is_good(table: Table, name: str, format: Format) -> pl.Series:
     return codes.is_in(good).fill_null(True)
 
 
-def _pivot(readings: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """A tag's second reading at one time goes into a second row."""
-    keys = ["time", "asset", "turn"]
-    turns = readings.with_columns(turn=pl.int_range(pl.len()).over("time", "asset", "channel"))
-    rows = turns.select(keys).unique().sort(keys).with_row_index("row")
-    placed = turns.join(rows, keys)
-    values = np.full((len(rows), len(names)), np.nan)
-    channels = placed["channel"].cast(pl.Enum(names)).to_physical().to_numpy()
-    values[placed["row"].to_numpy(), channels] = placed["value"].to_numpy()
-    return rows.select("time", "asset").hstack(pl.DataFrame(values, orient="row", nan_to_null=True))
+def _pivot(readings: pl.DataFrame, names: list[str]) -> pl.DataFrame | None:
+    """A row for each time and asset. None if too few tags share their stamps."""
+    owners = readings["asset"].unique().sort().to_list()
+    assets, channels = _codes(readings["asset"], owners), _codes(readings["channel"], names)
+    times = readings["time"].to_numpy()
+    order = np.lexsort((channels, assets, times))
+    times, assets, channels = times[order], assets[order], channels[order]
+    is_new = _changes(times) | _changes(assets)
+    starts = np.flatnonzero(is_new)
+    has_tag = np.zeros((len(owners), len(names)), bool)
+    has_tag[assets, channels] = True
+    if len(order) < _SHARED_STAMPS * len(starts) * has_tag.sum(axis=1)[assets].mean():
+        return None
+    # A tag's second reading at one time takes a second turn, and goes into a second row.
+    turns = np.arange(len(order))
+    turns -= np.maximum.accumulate(turns * (is_new | _changes(channels)))
+    heights = np.maximum.reduceat(turns, starts) + 1
+    rows = (heights.cumsum() - heights)[is_new.cumsum() - 1] + turns
+    values = np.full((heights.sum(), len(names)), np.nan)
+    values[rows, channels] = readings["value"].to_numpy()[order]
+    keys = readings.select("time", "asset")[order[starts].repeat(heights)]
+    return keys.hstack(pl.DataFrame(values, orient="row", nan_to_null=True))
+
+
+def _codes(column: pl.Series, names: list[str]) -> NDArray[np.integer]:
+    return column.cast(pl.Enum(names)).to_physical().to_numpy()
+
+
+def _changes(values: NDArray[np.integer]) -> NDArray[np.bool_]:
+    return np.insert(values[1:] != values[:-1], 0, True)
 
 
 def usual_interval(times: pl.Series, tags: pl.Series) -> float:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import polars as pl
 
@@ -47,6 +48,7 @@ class Table:
         return find_name(name, self.frame.columns) is not None
 
 
+@lru_cache(1 << 14)
 def fold(name: str) -> str:
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
 

@@ -17,6 +17,12 @@ commands = typer.Typer()
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, Excel or Parquet table.")]
 
 
+def _collect_rarely() -> None:
+    """Searching the libraries' objects for cycles, as they load and at exit, costs a second."""
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+
+
 @commands.command()
 @reads_file()
 def replay(
@@ -30,14 +36,12 @@ def replay(
     options: FileOptions,
 ) -> None:
     """Judge a file's rows as the daemon would, and write a report."""
-    # Searching the libraries' objects for cycles, as they load and again at exit, costs a second.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    _collect_rarely()
     from furnacewatch.daemon.inference import monitor_name
     from furnacewatch.daemon.recording import load
     from furnacewatch.daemon.replay import replay
     from furnacewatch.daemon.report.outputs import write_tables
-    from furnacewatch.daemon.report.summary import Totals, report_page, warnings
+    from furnacewatch.daemon.report.summary import Totals, warnings, write_report
 
     if seed_store and options.config is None:
         raise InputError("--seed-store needs the daemon's config: give --config")
@@ -48,12 +52,13 @@ def replay(
         out.mkdir(parents=True, exist_ok=True)
     with progress_bar("Replaying", len(recording.lazy_rows)) as advance:
         replayed = replay(recording, settings, name, advance)
+    notes = recording.notes
+    del recording  # its memory can now serve the report
     totals = Totals.of(replayed)
     cautions = warnings(replayed, totals)
     with writing(out):
         write_tables(replayed, out, spare=[file, options.labels])
-        page = report_page(replayed, file.name, totals, cautions + recording.notes)
-        (out / "report.html").write_text(page, encoding="utf-8")
+        write_report(replayed, out / "report.html", file.name, totals, cautions + notes)
     tell(cautions)
     typer.echo(f"{totals.sentence()}\nOpen {out / 'report.html'}")
     if seed_store and options.config:
@@ -75,6 +80,7 @@ def compare(
     options: FileOptions,
 ) -> None:
     """Try a kind's methods on a file, and recommend settings."""
+    _collect_rarely()
     from threadpoolctl import threadpool_limits
 
     from furnacewatch.daemon.monitors import part
@@ -111,7 +117,8 @@ def clean(
     *,
     options: FileOptions,
 ) -> None:
-    """Write a silicon training set, with one selected assay for each period."""
+    """Write a silicon training set, with one assay a period."""
+    _collect_rarely()
     from furnacewatch.daemon.monitors import part
     from furnacewatch.daemon.recording import load
     from furnacewatch.daemon.report.outputs import write_table

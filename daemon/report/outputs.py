@@ -7,7 +7,7 @@ import polars as pl
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.tables.export import excel_bytes, write_csv
 from furnacewatch.daemon.replay import Replayed
-from furnacewatch.daemon.report.page import render
+from furnacewatch.daemon.report.page import write_page
 from furnacewatch.daemon.study import Study
 
 _NO_ASSAYS = pl.DataFrame(schema=["time", "asset", "actual", "predicted"])
@@ -39,7 +39,7 @@ def write_study(study: Study, folder: Path, source: Path, notes: list[str]) -> P
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "compare.xlsx").write_bytes(excel_bytes(study.tables))
     page = folder / "compare.html"
-    page.write_text(render("study.html", study=study, source=source.name, notes=notes), "utf-8")
+    write_page(page, "study.html", study=study, source=source.name, notes=notes)
     return page
 
 

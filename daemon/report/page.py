@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -9,10 +10,11 @@ import yaml
 from markupsafe import Markup
 
 
-def render(template: str, **values: Any) -> str:
+def write_page(path: Path, template: str, **values: Any) -> None:
     from plotly.offline import get_plotlyjs
 
-    return _templates().get_template(template).render(plotly=Markup(get_plotlyjs()), **values)
+    page = _templates().get_template(template)
+    page.stream(plotly=Markup(get_plotlyjs()), **values).dump(str(path), "utf-8")
 
 
 def shown(value: object) -> str:

@@ -1,11 +1,12 @@
 """A replay's report: its counts, its tables and the figures of the assets that matter most."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
 from furnacewatch.daemon.replay import Replayed
-from furnacewatch.daemon.report.page import render
+from furnacewatch.daemon.report.page import write_page
 
 DRAWN_ASSETS = 8
 LISTED_ROWS = 200
@@ -59,7 +60,9 @@ def warnings(replayed: Replayed, totals: Totals) -> list[str]:
     return said
 
 
-def report_page(replayed: Replayed, source: str, totals: Totals, notes: list[str]) -> str:
+def write_report(
+    replayed: Replayed, path: Path, source: str, totals: Totals, notes: list[str]
+) -> None:
     from furnacewatch.daemon.plots import all_figures
 
     assets = _asset_table(replayed)
@@ -71,7 +74,8 @@ def report_page(replayed: Replayed, source: str, totals: Totals, notes: list[str
     if len(assets) == 1:
         incidents, events = incidents.drop("asset"), events.drop("asset")
     settings = replayed.pipeline.settings
-    return render(
+    write_page(
+        path,
         "report.html",
         source=source,
         kind=settings.kind,

@@ -39,13 +39,26 @@ def test_replay_writes_a_verdict_for_each_row_in_input_order(cli):
     forward, backward = read_csv("wall/verdicts.csv"), read_csv("back/verdicts.csv")
     rejected = backward.pop(-2)
     assert backward[::-1] == forward
-    assert (rejected["state"], rejected["outlier"]) == ("rejected", "false")
+    assert list(rejected.values())[:5] == ["", "default", "rejected", "", "false"]
     assert "data row 400: 'soon'" in rejected["reason"]
     first = {"time": "2026-03-01T00:00:00Z", "asset": "default", "state": "warming_up", "score": ""}
     assert first.items() <= forward[0].items()
     assert forward[350]["outlier"] == "true"
     assert "b" in {row["channels"].split(";")[0] for row in read_csv("wall/incidents.csv")}
     assert read_csv("wall/events.csv")[0]["event"] == "trained"
+
+
+def test_assets_are_judged_alike_in_any_order_and_a_rejected_row_keeps_its_time(cli):
+    write_wall(assets=("BF1", "BF2"))
+    header, *lines = Path("wall.csv").read_text().splitlines()
+    overlong = "2026-03-02 08:00:00,BF2,1,2,3,4,5"
+    Path("apart.csv").write_text("\n".join([header, *lines[::2], overlong, *lines[1::2]]))
+    for name in ("wall", "apart"):
+        cli("replay", f"{name}.csv", "--out", name, "--asset", "unit", "--set", "warmup=200")
+    mixed, apart = read_csv("wall/verdicts.csv"), read_csv("apart/verdicts.csv")
+    assert list(apart.pop(400).values())[:3] == ["2026-03-02T08:00:00Z", "BF2", "rejected"]
+    assert apart == mixed[::2] + mixed[1::2]
+    assert read_csv("apart/incidents.csv") == read_csv("wall/incidents.csv") != []
 
 
 def test_the_report_draws_offline_and_keeps_names_as_text(cli, browser):

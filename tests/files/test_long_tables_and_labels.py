@@ -29,6 +29,13 @@ def test_readings_at_their_own_times_are_averaged_and_held(read):
     assert [(it.offset, it.reason) for it in recording.rows.rejects] == [(3, "no usable time")]
 
 
+def test_shared_stamps_give_a_row_each_and_a_second_reading_a_second_row(read):
+    readings = ["b,@01,4", "a,@01,3", "a,@00,1", "b,@00,2", "a,@01,5", "b,@02,6"]
+    rows = read("\n".join(["tag,time,value", *readings]))[1].rows
+    assert (rows.times - START).tolist() == [0, MINUTE, MINUTE, 2 * MINUTE]
+    assert_array_equal(rows.values, [[2, 1], [4, 3], [nan, 5], [6, nan]])
+
+
 def test_frames_follow_the_pace_of_the_tags(read):
     lines = [
         f"{tag},@{minute}0:0{late},{minute}"

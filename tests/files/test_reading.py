@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from benchmarks.resaved import SAME, outcome
 from benchmarks.saved_ways import WAYS, NotApplicableError, Sheet, as_text
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.connectors.tables import reader
+from furnacewatch.connectors.tables import body, reader
 from furnacewatch.daemon.recording import FileOptions, load
 
 T = [f"2026-03-01 08:0{minute}:00" for minute in range(10)]
@@ -254,3 +254,22 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(read, tmp_path, see
             assert numbers == list(range(len(numbers)))
             assert not np.isinf(rows.values).any()
     assert "read" in outcomes
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_size_of_the_pieces_changes_nothing(read, monkeypatch, seed):
+    rng, comma = random.Random(seed), seed % 2
+    values = np.random.default_rng(seed).normal(0, 50, (230, 2)).round(2)
+    remarks = [rng.choice(["ok", "v1.2", '"a; b"', '"two\nlines"'][: 2 + seed]) for _ in values]
+    cells = [[str(value).replace(".", ".,"[comma]) for value in row] for row in values]
+    cells[220][1], values[220, 1] = [("Bad Input", nan), ("1 234", 1234), ("", nan)][seed % 3]
+    lines = [";".join([remark, *row]) for remark, row in zip(remarks, cells, strict=True)]
+    monkeypatch.setattr(body, "PIECE_BYTES", rng.randrange(100, 900))
+    rows = read("\n".join(["remark;a;b", *lines[:99], "", *lines[99:], "", ""]))[1].rows
+    assert_array_equal(rows.values, values)
+    assert rows.texts[:, 0].tolist() == [remark.strip('"') for remark in remarks]
+
+
+def test_a_point_far_down_a_file_of_decimal_commas_groups_thousands(read):
+    lines = ["21.03.2026 08:00;1,5;2"] * 300 + ["21.03.2026 08:00;1.234;2"]
+    assert read("\n".join(["time;a;b", *lines]))[1].rows.values[-1].tolist() == [1234, 2]

@@ -129,7 +129,9 @@ def test_a_skipped_hour_and_a_shuffled_repeated_hour_are_not_guessed():
 @given(
     st.datetimes(datetime(1995, 1, 1), datetime(2060, 1, 1)),
     st.integers(1, 5000),
-    st.sampled_from(["%d/%m/%y %H:%M", "%m/%d/%Y %I:%M %p", "%y-%m-%d %H:%M", "%d.%m.%Y %H:%M"]),
+    st.sampled_from(
+        ["%d/%m/%y %H:%M", "%m/%d/%Y %I:%M %p", "%y-%m-%d %H:%M", "%d.%m.%Y %H:%M", "%m/%d/%Y %T"]
+    ),
 )
 def test_an_ordered_column_is_read_rightly_or_not_at_all(start, minutes, pattern):
     start = start.replace(second=0, microsecond=0)
