@@ -1,12 +1,14 @@
 """The daemon on each wire format, from Apache Kafka to verdicts, beside a loop written for it.
 
-Each asset is a simulated wall of 32 sensors. The contenders take turns on the same backlog, once
-their models exist. `timings(3, ["umh"])` times any other preset.
+Each asset is a simulated wall of 32 sensors. The contenders take turns on the same backlog. The
+daemon starts with models from 26 hours of history. `timings(3, ["umh"])` times any other preset.
 """
 
 import gc
+import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,17 +20,18 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
+import polars as pl
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from benchmarks.format_peers import LATENESS, PARTITIONS
 from benchmarks.timing import Timing, in_turns
 from furnacewatch.connectors.kafka.properties import for_consumer
 from furnacewatch.connectors.simulator.wall import Wall
-from tests.daemon_process import Daemon
+from tests.daemon_process import COMMAND, Daemon
 from tests.formats.registry import Registry
-from tests.formats.shapes import SHAPES, patient, produce
+from tests.formats.shapes import SHAPES, WIDE, patient, produce
 from tests.servers.kafka import Broker, Kafka
-from tests.servers.process import wait_until
+from tests.servers.process import run, wait_until
 
 SUITE = (
     *("tags", "telegraf", "kepware", "opcua", "pi", "iba", "sparkplug"),
@@ -36,7 +39,8 @@ SUITE = (
 )
 _CHANNELS = Wall().channels
 _ASSETS, _MANY_ASSETS = 4, 313
-_WARMUP, _UNTIMED_HOURS = 150, 3
+_HISTORY_ROWS = 26 * 60  # the warm-up and the first drift window
+_UNTIMED_HOURS = 10  # by then the daemon has loaded all its code
 # The hours of a round. Writing the records takes most of the suite's time.
 _USUAL_HOURS = 48
 _HOURS = {"iba": 4, "telegraf-influx": 8, "telegraf": 24, "telegraf-rows": 144, "influx": 96}
@@ -55,20 +59,24 @@ class Plant:
         self.rows_due = -assets * (LATENESS + 3)  # some may still wait for their frames
         self._walls = {f"BF{seed}": Wall(seed) for seed in range(assets)}
         self._partitions = {}
+        self.history = {name: wall.take(_HISTORY_ROWS) for name, wall in self._walls.items()}
 
     def send(self, hours):
         """Returns the monitor's settings for the shape."""
-        chunks = {asset: wall.take(60 * hours) for asset, wall in self._walls.items()}
-        values = {asset: chunk.values.round(1).tolist() for asset, chunk in chunks.items()}
-        rows = [
-            (stamp, asset, dict(zip(_CHANNELS, values[asset][row], strict=True)))
-            for row, stamp in enumerate(chunks["BF0"].times.tolist())
-            for asset in chunks
-        ]
+        rows = self._rows(hours)
         settings, records = SHAPES[self.preset](rows, self.registry.url)
         produce(self.kafka, self.topic, map(self._placed, records))
         self.rows_due += len(rows)
         return settings
+
+    def _rows(self, hours):
+        chunks = {asset: wall.take(60 * hours) for asset, wall in self._walls.items()}
+        values = {asset: chunk.values.round(1).tolist() for asset, chunk in chunks.items()}
+        return [
+            (stamp, asset, dict(zip(_CHANNELS, values[asset][row], strict=True)))
+            for row, stamp in enumerate(chunks["BF0"].times.tolist())
+            for asset in chunks
+        ]
 
     def _placed(self, record):
         """Keys take the partitions in turn, so that none stays empty."""
@@ -133,10 +141,35 @@ class BareLoop:
         return seconds
 
 
-def _start_daemon(stack, plant, settings, output):
-    monitor = patient(settings, f"{LATENESS}m") | {"topic": plant.topic, "output": output}
-    monitor |= {"kind": "profile", "channels": _CHANNELS, "warmup": _WARMUP}
+def _seeded_store(folder, plant):
+    """A store with the models that `replay` has learned from the plant's history."""
+    folder = Path(folder, f"{plant.assets} assets")
+    if not folder.exists():
+        folder.mkdir()
+        tables = [
+            pl.DataFrame(chunk.values.round(1), _CHANNELS).with_columns(
+                ts=chunk.times, asset=pl.lit(name)
+            )
+            for name, chunk in plant.history.items()
+        ]
+        pl.concat(tables).write_csv(folder / "history.csv")
+        monitor = {"kind": "profile", "topic": "none", "channels": _CHANNELS, **WIDE}
+        config = {
+            "kafka": plant.kafka.properties(),
+            "store": "sqlite:///store.db",
+            "monitors": {"wall": monitor},
+        }
+        (folder / "config.yaml").write_text(json.dumps(config))
+        arguments = ["history.csv", "--config", "config.yaml", "--out", "out", "--seed-store"]
+        run(*COMMAND, "replay", *arguments, cwd=folder)
+    return folder / "store.db"
+
+
+def _start_daemon(stack, plant, settings, store, output):
+    monitor = patient(settings, f"{LATENESS}m") | {"topic": plant.topic}
+    monitor |= {"kind": "profile", "channels": _CHANNELS, "output": output}
     folder = stack.enter_context(tempfile.TemporaryDirectory())
+    shutil.copy(store, folder)
     daemon = Daemon(folder, plant.kafka.properties(), {"wall": monitor})
     del daemon.config["commit_interval"], daemon.config["snapshot_interval"]
     return stack.enter_context(daemon)
@@ -153,14 +186,15 @@ def _start_peer(stack, plant, output):
     return process
 
 
-def _measure(plant, hours, rounds):
+def _measure(plant, store, hours, rounds):
     """Each contender's seconds, and the daemon's peak memory."""
     kafka = plant.kafka
     with ExitStack() as stack:
         outputs = [kafka.create_topic(PARTITIONS) for _ in range(2)]
         for topic in (plant.topic, *outputs):
             stack.callback(kafka.delete_topic, topic)
-        daemon = _start_daemon(stack, plant, plant.send(_UNTIMED_HOURS), outputs[0])
+        settings = plant.send(min(hours, _UNTIMED_HOURS))
+        daemon = _start_daemon(stack, plant, settings, store, outputs[0])
         watcher = stack.enter_context(closing(Consumer(kafka.properties())))
         ours = Contender(plant, daemon.process, outputs[0], watcher)
         peer = Contender(plant, _start_peer(stack, plant, outputs[1]), outputs[1], watcher)
@@ -173,8 +207,8 @@ def _measure(plant, hours, rounds):
         return seconds, ours.megabytes()
 
 
-def _timings(plant, hours, rounds):
-    seconds, megabytes = _measure(plant, hours, rounds)
+def _timings(plant, store, hours, rounds):
+    seconds, megabytes = _measure(plant, store, hours, rounds)
     tags = plant.assets * len(_CHANNELS)
     job, library = f"`{plant.preset}` format, {tags:,} tags", _LIBRARIES.get(plant.preset, "orjson")
     for name, peer in (("peer", f"{library}, betula"), ("bare", "consume and decode only")):
@@ -188,8 +222,9 @@ def timings(rounds: int, presets=SUITE) -> Iterator[Timing]:
         shared = os.environ.get("FURNACEWATCH_TEST_KAFKA")
         kafka = Kafka(shared) if shared else stack.enter_context(Broker())
         registry = stack.enter_context(Registry())
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
         for preset in presets:
-            hours = _HOURS.get(preset, _USUAL_HOURS)
-            yield from _timings(Plant(preset, _ASSETS, kafka, registry), hours, rounds)
-            if preset == "tags":
-                yield from _timings(Plant(preset, _MANY_ASSETS, kafka, registry), 1, rounds)
+            loads = [(_ASSETS, _HOURS.get(preset, _USUAL_HOURS))]
+            for assets, hours in loads + [(_MANY_ASSETS, 1)] * (preset == "tags"):
+                plant = Plant(preset, assets, kafka, registry)
+                yield from _timings(plant, _seeded_store(folder, plant), hours, rounds)

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from furnacewatch.connectors.batch import Batch, Layout, Records, Reject
+from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.packing import unpack
 
 REASONS = (
@@ -33,7 +34,7 @@ _DETAIL_LENGTH = 200
 State = TypeVar("State")
 
 
-class RetryLaterError(Exception):
+class RetryLaterError(InputError):
     """A service that decoding needs is out of reach. Offer the same records again."""
 
 

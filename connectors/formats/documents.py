@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -85,11 +85,12 @@ def all_fit(payloads: list[Any]) -> bool:
         return False
 
 
-def pieces(poll: Records) -> list[range]:
+def pieces(poll: Records, only: Sequence[int] | None = None) -> list[Sequence[int]]:
     """Stretches of a poll whose documents stay in the processor's cache. There is at least one."""
-    sample = poll.payloads[:: len(poll) // 8 + 1]
-    size = 1 + _PIECE_BYTES * len(sample) // (1 + sum(len(it or b"") for it in sample))
-    return [range(at, min(at + size, len(poll))) for at in range(0, len(poll) or 1, size)]
+    places = range(len(poll)) if only is None else only
+    sample = [len(poll.payloads[at] or b"") for at in places[:: len(places) // 8 + 1]]
+    size = 1 + _PIECE_BYTES * len(sample) // (1 + sum(sample))
+    return [places[at : at + size] for at in range(0, len(places) or 1, size)]
 
 
 def is_key(path: str) -> bool:

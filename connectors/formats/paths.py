@@ -1,5 +1,6 @@
 """Finds the rows or readings in decoded records, and their fields, a column at a time."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import reduce
 from itertools import chain, repeat
-from operator import setitem
+from operator import itemgetter, setitem
 from types import NoneType
 from typing import Any
 
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.durations import EPOCH
 from furnacewatch.connectors.formats.columns import Column, owners
-from furnacewatch.connectors.formats.values import text
+from furnacewatch.connectors.formats.values import numbers, text
 
 _HOLE = re.compile(r"\{([^{}]+)\}")
 
@@ -79,12 +80,18 @@ class Scope:
                 break
         return found
 
-    def table(self, paths: Sequence[str]) -> list[Any]:
-        """The items' own values at many paths, item after item."""
-        if self.items.kinds == {dict} and not re.search(r"[.${]", "".join(paths)):
-            return list(chain.from_iterable([map(it.get, paths) for it in self.items.cells]))
-        columns = [self.column([path], inherit=False).cells for path in paths]
-        return list(chain.from_iterable(zip(*columns, strict=True)))
+    def numbers(self, paths: Sequence[str]) -> NDArray[np.float64]:
+        """A row for each item, of its own values at many paths."""
+        if len(paths) < 2 or self.items.kinds != {dict} or re.search(r"[.${]", "".join(paths)):
+            columns = [numbers(self.column([path], inherit=False).cells) for path in paths]
+            return np.reshape(columns, (len(paths), len(self))).T.copy()
+        pick, cells = itemgetter(*paths), []
+        for item in self.items.cells:
+            try:
+                cells += pick(item)
+            except KeyError:
+                cells += map(item.get, paths, repeat(math.nan))
+        return numbers(cells).reshape(len(self), len(paths))
 
     def _lookup(self, path: str, inherit: bool) -> Column:
         if path == ".":
@@ -113,10 +120,10 @@ class Scope:
         pieces = _HOLE.split(template)
         columns = [self._lookup(path, inherit=True) for path in pieces[1::2]]
         parts = [it.cells if it.kinds <= {str, int} else map(text, it.cells) for it in columns]
-        numbers: dict[tuple[Any, ...], int] = {}
-        places = [numbers.setdefault(row, len(numbers)) for row in zip(*parts, strict=True)]
+        known: dict[tuple[Any, ...], int] = {}
+        places = [known.setdefault(row, len(known)) for row in zip(*parts, strict=True)]
         texts = []
-        for row in numbers:
+        for row in known:
             pieces[1::2] = map(text, row)
             texts.append(None if None in pieces else "".join(pieces))
         return Column(texts).at(np.array(places, np.intp))

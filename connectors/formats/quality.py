@@ -78,7 +78,9 @@ class Quality:
         if codes.kinds <= {int, str, NoneType} or (
             self._format.dialect == "boolean" and codes.kinds <= {bool, NoneType}
         ):
-            return self._known.array(codes.cells, np.bool_)
+            if any(map(self._known.__getitem__, set(codes.cells))):
+                return self._known.array(codes.cells, np.bool_)
+            return np.zeros(len(codes), bool)
         return np.array([code is not None and self.is_bad(code) for code in codes.cells], bool)
 
     def is_bad(self, code: object) -> bool:
@@ -86,4 +88,6 @@ class Quality:
 
 
 def _is_true(flags: Column) -> NDArray[np.bool_]:
+    if not any(flags.cells):
+        return np.zeros(len(flags), bool)
     return np.array([flag is True for flag in flags.cells], bool)

@@ -22,9 +22,8 @@ from furnacewatch.connectors.formats.values import (
     NO_TIME,
     blank_absurd,
     name_in,
-    numbers,
-    stamped,
     text,
+    why_future,
 )
 from furnacewatch.connectors.packing import pack
 
@@ -94,7 +93,7 @@ class RowDecoder(Decoder):
         self._latest = np.array(list(latest.values()), np.int64)
 
     def _find(self, poll: Records, refusals: Refusals, only: Iterable[int] | None = None) -> Found:
-        parts = pieces(poll) if only is None else [only]
+        parts = pieces(poll, None if only is None else list(only))
         found = [self._rows(self._documents.read(poll, refusals, it), refusals) for it in parts]
         return Found.joined(found)
 
@@ -109,7 +108,7 @@ class RowDecoder(Decoder):
             rows = rows.take(np.flatnonzero(objects))
         layout, count = self.layout, len(rows)
         times = self._times.read(rows, refusals)
-        values = numbers(rows.table(layout.channels)).reshape(count, len(layout.channels))
+        values = rows.numbers(layout.channels)
         values[self._quality.bad(rows)] = np.nan
         assets = rows.column([layout.asset]).cells if layout.asset else [DEFAULT_ASSET] * count
         texts = text_matrix([rows.column([name]).cells for name in layout.texts], count)
@@ -152,7 +151,7 @@ class RowDecoder(Decoder):
         elif name is None:
             refusals.add(record, "no asset", f"{self.layout.asset!r} names no asset")
         elif self._is_future(name, stamp, now):
-            refusals.add(record, "future", stamped(stamp))
+            refusals.add(record, "future", why_future(stamp))
         elif code is not None:
             self._latest[code] = max(self._latest[code], stamp)
             return code

@@ -93,9 +93,10 @@ def _guess_mapping(base: dict[str, Any], objects: Scope) -> Format:
 
     if base["preset"] == "json":
         if mostly("timestamp_ms") and mostly("$key") and not mostly(*_TAG_FIELDS):
-            keys = [key for key in objects.column(["$key"]).cells if key]
-            if mostly("value") or keys[0].startswith("umh."):
-                return Format(preset="umh" if mostly("value") else "umh-classic")
+            if mostly("value"):
+                return Format(preset="umh")
+            if any(key and key.startswith("umh.") for key in objects.column(["$key"]).cells):
+                return Format(preset="umh-classic")
         for preset, signs in _SIGNS.items():
             format = Format(preset=preset)
             if mostly(*signs) and survey(format, objects.poll).names:

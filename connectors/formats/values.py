@@ -15,12 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import Layout
-from furnacewatch.connectors.durations import EPOCH
+from furnacewatch.connectors.durations import EPOCH, HOUR_MS, wall_millis
 from furnacewatch.connectors.formats import limits
 from furnacewatch.connectors.time_formats import PER_SECOND, check_pattern, says_utc
 
 NO_TIME = -1
 _MILLISECOND = timedelta(milliseconds=1)
+_WIDEST_ZONE = 15  # hours ahead of UTC, at most
 _LONGEST_KEY = 4 * limits.MAX_NAME_LENGTH  # that is remembered, to keep memory bounded
 _LAST_TIME = 253_402_300_799_999  # the end of the year 9999
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])  # each unit then covers the years 1973 to 5138
@@ -98,6 +99,13 @@ def is_utf8(name: str) -> bool:
 
 def stamped(stamp: float) -> str:
     return f"stamped {np.datetime64(int(stamp), 'ms')}Z"
+
+
+def why_future(stamp: float) -> str:
+    hours = (stamp - wall_millis()) / HOUR_MS
+    fix = "set `timezone` if it is local time" if hours < _WIDEST_ZONE else "see `time_format`"
+    lead = f"{stamped(stamp)}, {hours:,.1f} hours ahead of this clock"
+    return f"{lead}: {fix}, or correct the sender's clock"
 
 
 class Stamps:

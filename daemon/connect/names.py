@@ -7,13 +7,15 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
+from furnacewatch.connectors.formats.limits import MAX_GRID_CHANNELS
 from furnacewatch.connectors.formats.patterns import expand_range
 
 _ASSET_FIELD = re.compile(
     r"(?i)(?:^|\.)(?:asset|furnace|bf|caster|mill|machine|equipment|device|高炉|炉号)(?:_?(?:id|name|no))?$"
 )
 _ASSET_NAME = re.compile(
-    r"(?i)(?:bf|gl|ho|ccm?|hsm|eaf|(?:blast_?)?furnace|hochofen|caster|mill)[ _-]?(?:\d{1,3}|[a-z])"
+    r"(?i)(?:bf|gl|ho|ccm?|hsm|eaf|(?:blast_?)?furnace|hochofen|caster|mill)"
+    r"(?:[ _-]?(?:\d{1,3}|[a-d])|[ _-][a-z])"
     r"|\d{1,2}[#号]?高炉"
 )
 _PART_OF_AN_ASSET = re.compile(r"(?i)(?:[lrs]|level|row|ring|sector|stave|plc|zone)?[ _-]?\d+|\w")
@@ -22,6 +24,7 @@ _BLAST = re.compile(
     r"(?i)^(?:.*\W)?(?:blast|wind)$|(?:blast|wind|cb).?(?:flow|vol|rate|menge)|风量|冷风流量"
 )
 _FEWEST_SENSORS = 8
+_COMPASS = ["N", "E", "S", "W"]
 
 
 def is_asset_field(name: str, values: Collection[str]) -> bool:
@@ -72,7 +75,8 @@ def find_grid(channels: Iterable[str]) -> dict[str, Any] | None:
         places[f"{match[1]}{{level}}{match[3]}{{sector}}"].add((match[2], match[4]))
     for name, found in sorted(places.items(), key=lambda item: -len(item[1])):
         levels, sectors = (sorted(set(names), key=_natural) for names in zip(*found, strict=True))
-        complete = len(found) == len(levels) * len(sectors) >= _FEWEST_SENSORS
+        sectors = _COMPASS if set(sectors) == set(_COMPASS) else sectors
+        complete = _FEWEST_SENSORS <= len(found) == len(levels) * len(sectors) <= MAX_GRID_CHANNELS
         if complete and min(len(levels), len(sectors)) > 1:
             return {"name": name, "levels": _as_range(levels), "sectors": _as_range(sectors)}
     return None

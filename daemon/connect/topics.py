@@ -8,7 +8,7 @@ import polars as pl
 
 from furnacewatch.connectors.batch import Batch, Layout, Records, Reject
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.connectors.formats.decoder import RetryLaterError, make_decoder
+from furnacewatch.connectors.formats.decoder import make_decoder
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.kafka import properties
 from furnacewatch.connectors.kafka.cluster import Cluster
@@ -47,10 +47,7 @@ def decode(format: Format, layout: Layout, records: Records) -> tuple[pl.DataFra
     """The rows in time order. Their columns are time, asset, the texts and the channels."""
     decoder, partitions = make_decoder(format, layout), set(records.partitions.tolist())
     decoder.assign(partitions)
-    try:
-        batches = [decoder.decode(records)]
-    except RetryLaterError as error:
-        raise InputError(str(error)) from None
+    batches = [decoder.decode(records)]
     for now in (0, _LONG_SILENCE):  # as if nothing more came, which closes the last frames
         if mark := decoder.propose(partitions, now):
             batches.append(decoder.close(mark))

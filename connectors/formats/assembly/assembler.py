@@ -29,7 +29,7 @@ from furnacewatch.connectors.formats.assembly.waiting import (
 )
 from furnacewatch.connectors.formats.base import Decoder, Refusals, empty_batch, own_state
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.values import stamped
+from furnacewatch.connectors.formats.values import stamped, why_future
 from furnacewatch.connectors.packing import pack
 
 # In a backlog, frames go out many at a time: a monitor costs more per call than per row.
@@ -123,8 +123,11 @@ class Assembler(Decoder):
         if flags.max(initial=0) > ON_TIME:
             for record in np.flatnonzero((flags == LATE) | (flags >= FUTURE)):
                 own = slice(*records.searchsorted([record, record + 1]))
-                reason = "late" if flags[record] == LATE else "future"
-                refusals.add(record, reason, stamped(readings[own, STAMP].max()))
+                stamp = readings[own, STAMP].max()
+                if flags[record] == LATE:
+                    refusals.add(record, "late", f"{stamped(stamp)}: see `format.lateness`")
+                else:
+                    refusals.add(record, "future", why_future(stamp))
             readings = readings[readings[:, AT] >= 0]
         self._waiting.add(readings)
 

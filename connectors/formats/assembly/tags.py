@@ -86,7 +86,7 @@ class TagDecoder(Assembler):
         )
         self._admit(poll, records, readings, refusals)
 
-    def _find(self, poll: Records, piece: range, refusals: Refusals) -> tuple[Any, Any]:
+    def _find(self, poll: Records, piece: Sequence[int], refusals: Refusals) -> tuple[Any, Any]:
         """The readings of watched tags, and the record of each."""
         documents = self._documents.read(poll, refusals, piece)
         items, tags = find_tags(self._format, documents, refusals)

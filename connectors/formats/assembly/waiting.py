@@ -34,9 +34,9 @@ class Waiting:
 
     def add(self, readings: Readings) -> None:
         if len(readings) > _PIECE:
-            order = readings[:, AT].argsort()
+            order = readings[:, AT].argsort(kind="stable")  # quick where they are in order
             for start in range(0, len(order), _PIECE):
-                self.add(readings[order[start : start + _PIECE]])
+                self.add(readings.take(order[start : start + _PIECE], axis=0))
         elif len(readings):
             heapq.heappush(self._pieces, (readings[:, AT].min(), next(self._numbers), readings))
             self.bytes += readings.nbytes + _PIECE_BYTES
@@ -47,7 +47,7 @@ class Waiting:
         while self._pieces and self._pieces[0][0] < before:
             pieces.append(heapq.heappop(self._pieces)[2])
             self.bytes -= pieces[-1].nbytes + _PIECE_BYTES
-        readings = np.concatenate(pieces) if pieces else blank_readings(0)
+        readings = np.concatenate([blank_readings(0), *pieces])
         due = readings[:, AT] < before
         if due.all():
             return readings
