@@ -145,6 +145,9 @@ def load_config(path: Path) -> Config:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise InputError(f"{path}: larger than {MAX_CONFIG_BYTES:,} bytes")
         document = yaml.load(path.read_bytes(), _Loader)
+    except FileNotFoundError:
+        advice = "name a config with --config, or write one with `furnacewatch init`"
+        raise InputError(f"{path}: no such file: {advice}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:

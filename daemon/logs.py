@@ -31,3 +31,21 @@ def configure(*, verbose: bool = False, quiet: bool = False) -> None:
         logger_factory=lambda *_: logging.getLogger("furnacewatch"),
         wrapper_class=structlog.stdlib.BoundLogger,
     )
+
+
+def tell_of_compiling() -> None:
+    """Or a new installation would say that it is ready, and then judge nothing for a while."""
+    from numba.core import event
+
+    class FirstCompilation(event.Listener):  # type: ignore[misc]
+        told = False
+
+        def on_start(self, _event: object) -> None:
+            if not self.told:
+                self.told = True
+                structlog.get_logger().info("compiling kernels, once; this takes half a minute")
+
+        def on_end(self, _event: object) -> None:
+            pass
+
+    event.register("numba:compile", FirstCompilation())

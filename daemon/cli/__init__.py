@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -12,6 +13,8 @@ from furnacewatch.daemon.cli import accounts, connect, files, inspections, model
 
 app = typer.Typer(
     help="Monitor iron and steel plants from Kafka or from files.",
+    epilog="New here? Try `demo`, then `replay` on a file, then `init`, `check` and `run`.",
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -24,6 +27,23 @@ app.add_typer(inspections.commands)
 app.add_typer(models.commands)
 app.add_typer(accounts.commands)
 app.add_typer(stores.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"furnacewatch {version('furnacewatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the release.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

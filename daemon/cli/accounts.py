@@ -9,7 +9,7 @@ import typer
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.cli.serve import DEFAULT_CONFIG, ConfigFile
-from furnacewatch.daemon.cli.terminal import print_table
+from furnacewatch.daemon.cli.terminal import print_rows
 
 if TYPE_CHECKING:
     from furnacewatch.daemon.console.register import Register
@@ -20,7 +20,11 @@ tokens = typer.Typer(help="Manage API tokens.", no_args_is_help=True)
 commands.add_typer(users, name="users")
 commands.add_typer(tokens, name="tokens")
 
-Role = Literal["viewer", "operator", "admin"]
+_LISTED = ("name", "role", "created")
+RoleName = Literal["viewer", "operator", "admin"]
+_ROLES = "A viewer reads, an operator also works the queue, and an admin also steers models."
+Role = Annotated[RoleName, typer.Option(help=_ROLES)]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Letters, digits and . _ @ -")]
 PasswordFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Its first line is the password. Else, a prompt."),
@@ -29,10 +33,12 @@ PasswordFile = Annotated[
 
 @users.command("add")
 def add_user(
-    name: str,
+    name: Name,
     role: Role = "operator",
     password_file: PasswordFile = None,
-    if_missing: Annotated[bool, typer.Option(help="Leave an existing user as it is.")] = False,
+    if_missing: Annotated[
+        bool, typer.Option("--if-missing", help="Leave an existing user as it is.")
+    ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Add a user."""
@@ -46,7 +52,7 @@ def add_user(
 
 @users.command("password")
 def set_password(
-    name: str, password_file: PasswordFile = None, config: ConfigFile = DEFAULT_CONFIG
+    name: Name, password_file: PasswordFile = None, config: ConfigFile = DEFAULT_CONFIG
 ) -> None:
     """Give a user a new password, and end their sessions."""
     with _register(config) as register:
@@ -55,7 +61,11 @@ def set_password(
 
 
 @users.command("role")
-def set_role(name: str, role: Role, config: ConfigFile = DEFAULT_CONFIG) -> None:
+def set_role(
+    name: Name,
+    role: Annotated[RoleName, typer.Argument(metavar="ROLE", help=_ROLES)],
+    config: ConfigFile = DEFAULT_CONFIG,
+) -> None:
     """Change a user's role, and end their sessions."""
     with _register(config) as register:
         register.set_role(name, role)
@@ -63,7 +73,7 @@ def set_role(name: str, role: Role, config: ConfigFile = DEFAULT_CONFIG) -> None
 
 
 @users.command("remove")
-def remove_user(name: str, config: ConfigFile = DEFAULT_CONFIG) -> None:
+def remove_user(name: Name, config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Remove a user, and end their sessions."""
     with _register(config) as register:
         register.remove_user(name)
@@ -74,18 +84,18 @@ def remove_user(name: str, config: ConfigFile = DEFAULT_CONFIG) -> None:
 def list_users(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """List the users."""
     with _register(config) as register:
-        print_table(register.listed("users"), most=10_000)
+        print_rows(register.listed("users"), _LISTED)
 
 
 @tokens.command("add")
-def add_token(name: str, role: Role = "viewer", config: ConfigFile = DEFAULT_CONFIG) -> None:
+def add_token(name: Name, role: Role = "viewer", config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Make a token and print it. It cannot be shown again."""
     with _register(config) as register:
         typer.echo(register.add_token(name, role))
 
 
 @tokens.command("remove")
-def remove_token(name: str, config: ConfigFile = DEFAULT_CONFIG) -> None:
+def remove_token(name: Name, config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Revoke a token, with effect at once."""
     with _register(config) as register:
         register.remove_token(name)
@@ -96,7 +106,7 @@ def remove_token(name: str, config: ConfigFile = DEFAULT_CONFIG) -> None:
 def list_tokens(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """List the tokens' names."""
     with _register(config) as register:
-        print_table(register.listed("tokens"), most=10_000)
+        print_rows(register.listed("tokens"), _LISTED)
 
 
 @contextmanager

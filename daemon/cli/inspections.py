@@ -5,14 +5,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from furnacewatch.daemon.cli.remote import ConfigOfDaemon, Json, Remote, Url, show
+from furnacewatch.daemon.cli.remote import ConfigOfDaemon, Json, Offset, Remote, Url, show
 from furnacewatch.daemon.cli.terminal import printable
 
 commands = typer.Typer()
 group = typer.Typer(help="Work the inspection queue of a running daemon.", no_args_is_help=True)
 commands.add_typer(group, name="inspections")
 
-Comment = Annotated[str, typer.Option(help="A note for the audit trail.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="From `inspections list`.")]
+Comment = Annotated[str, typer.Option(metavar="TEXT", help="A note for the audit trail.")]
 Outcome = Literal["confirmed", "false_alarm", "sensor_fault", "new_normal"]
 
 
@@ -22,11 +23,15 @@ def list_items(
         Literal["open", "acknowledged", "shelved", "resolved", "all"] | None,
         typer.Option(help="By default, open and acknowledged."),
     ] = None,
-    queue: Literal["process", "instrument"] | None = None,
-    monitor: str | None = None,
-    asset: str | None = None,
-    limit: int = 50,
-    offset: int = 0,
+    queue: Annotated[
+        Literal["process", "instrument"] | None, typer.Option(help="By default, both.")
+    ] = None,
+    monitor: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this monitor's.")
+    ] = None,
+    asset: Annotated[str | None, typer.Option(metavar="NAME", help="Only this asset's.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="At most 1,000.")] = 50,
+    offset: Offset = 0,
     as_json: Json = False,
     url: Url = None,
     config: ConfigOfDaemon = None,
@@ -35,40 +40,50 @@ def list_items(
     statuses = {None: ["open", "acknowledged"], "all": None}.get(status, status)
     wanted = {"status": statuses, "queue": queue, "monitor": monitor, "asset": asset}
     found = Remote(url, config).get("inspections", limit=limit, offset=offset, **wanted)
-    show(found, "id severity status monitor asset queue kind start channels", as_json)
+    show(found, "id severity status monitor asset kind start summary", as_json)
 
 
 @group.command("show")
-def show_item(id: str, url: Url = None, config: ConfigOfDaemon = None) -> None:
+def show_item(id: Id, url: Url = None, config: ConfigOfDaemon = None) -> None:
     """Print an item with its evidence and history, as JSON."""
     typer.echo(json.dumps(Remote(url, config).get("inspections", id), indent=2))
 
 
 @group.command()
 def acknowledge(
-    id: str, comment: Comment = "", url: Url = None, config: ConfigOfDaemon = None
+    id: Id, comment: Comment = "", url: Url = None, config: ConfigOfDaemon = None
 ) -> None:
     """Say that an item has been seen."""
     _act(Remote(url, config), id, "acknowledge", comment=comment)
 
 
 @group.command()
-def assign(id: str, assignee: str, url: Url = None, config: ConfigOfDaemon = None) -> None:
+def assign(
+    id: Id,
+    assignee: Annotated[str, typer.Argument(metavar="NAME", help="A person or a crew.")],
+    url: Url = None,
+    config: ConfigOfDaemon = None,
+) -> None:
     """Name who looks into an item."""
     _act(Remote(url, config), id, "assign", assignee=assignee)
 
 
 @group.command("comment")
-def add_comment(id: str, comment: str, url: Url = None, config: ConfigOfDaemon = None) -> None:
+def add_comment(
+    id: Id,
+    comment: Annotated[str, typer.Argument(metavar="TEXT", help="The note.")],
+    url: Url = None,
+    config: ConfigOfDaemon = None,
+) -> None:
     """Add to an item's history."""
     _act(Remote(url, config), id, "comment", comment=comment)
 
 
 @group.command()
 def shelve(
-    id: str,
-    reason: Annotated[str, typer.Option(help="Why it can wait.")],
-    hours: float = 8,
+    id: Id,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why it can wait.")],
+    hours: Annotated[float, typer.Option(metavar="N", help="At most 720.")] = 8,
     url: Url = None,
     config: ConfigOfDaemon = None,
 ) -> None:
@@ -77,14 +92,14 @@ def shelve(
 
 
 @group.command()
-def unshelve(id: str, url: Url = None, config: ConfigOfDaemon = None) -> None:
+def unshelve(id: Id, url: Url = None, config: ConfigOfDaemon = None) -> None:
     """End a shelving early."""
     _act(Remote(url, config), id, "unshelve")
 
 
 @group.command()
 def resolve(
-    id: str,
+    id: Id,
     outcome: Annotated[Outcome, typer.Option(help="What it was.")],
     comment: Comment = "",
     url: Url = None,
@@ -95,7 +110,7 @@ def resolve(
 
 
 @group.command()
-def undo(id: str, comment: Comment = "", url: Url = None, config: ConfigOfDaemon = None) -> None:
+def undo(id: Id, comment: Comment = "", url: Url = None, config: ConfigOfDaemon = None) -> None:
     """Take back an outcome, and what it changed in the model."""
     _act(Remote(url, config), id, "undo", comment=comment)
 

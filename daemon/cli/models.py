@@ -4,26 +4,31 @@ from typing import Annotated, Any
 
 import typer
 
-from furnacewatch.daemon.cli.remote import ConfigOfDaemon, Json, Remote, Url, show
+from furnacewatch.daemon.cli.remote import ConfigOfDaemon, Json, Offset, Remote, Url, show
 from furnacewatch.daemon.cli.terminal import printable
 
 commands = typer.Typer()
 group = typer.Typer(help="Look at and steer the models of a running daemon.", no_args_is_help=True)
 commands.add_typer(group, name="models")
 
-Asset = Annotated[str | None, typer.Option(help="Needed if the monitor has several.")]
+Monitor = Annotated[str, typer.Argument(metavar="MONITOR", help="Its name in the config.")]
+Asset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Needed if the monitor has several.")
+]
 
 
 @group.command("list")
-def list_models(as_json: Json = False, url: Url = None, config: ConfigOfDaemon = None) -> None:
+def list_models(
+    offset: Offset = 0, as_json: Json = False, url: Url = None, config: ConfigOfDaemon = None
+) -> None:
     """List every asset with its model."""
-    assets = Remote(url, config).get("assets", limit=1000)
+    assets = Remote(url, config).get("assets", limit=1000, offset=offset)
     show(assets, "monitor asset state last_time model_version pinned drifting profile", as_json)
 
 
 @group.command()
 def versions(
-    monitor: str,
+    monitor: Monitor,
     asset: Asset = None,
     as_json: Json = False,
     url: Url = None,
@@ -36,8 +41,8 @@ def versions(
 
 @group.command()
 def events(
-    monitor: str,
-    asset: str | None = None,
+    monitor: Monitor,
+    asset: Annotated[str | None, typer.Option(metavar="NAME", help="Only this asset's.")] = None,
     as_json: Json = False,
     url: Url = None,
     config: ConfigOfDaemon = None,
@@ -49,7 +54,7 @@ def events(
 
 @group.command()
 def profiles(
-    monitor: str,
+    monitor: Monitor,
     asset: Asset = None,
     as_json: Json = False,
     url: Url = None,
@@ -62,21 +67,23 @@ def profiles(
 
 @group.command()
 def retrain(
-    monitor: str, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None
+    monitor: Monitor, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None
 ) -> None:
     """Fit a challenger now. It takes over only if it is better."""
     _steer(Remote(url, config), monitor, asset, "retrain")
 
 
 @group.command()
-def pin(monitor: str, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None) -> None:
+def pin(
+    monitor: Monitor, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None
+) -> None:
     """Freeze the serving model."""
     _steer(Remote(url, config), monitor, asset, "pin")
 
 
 @group.command()
 def unpin(
-    monitor: str, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None
+    monitor: Monitor, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None
 ) -> None:
     """Let a model learn again."""
     _steer(Remote(url, config), monitor, asset, "unpin")
@@ -84,7 +91,11 @@ def unpin(
 
 @group.command()
 def rollback(
-    monitor: str, version: int, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None
+    monitor: Monitor,
+    version: Annotated[int, typer.Argument(metavar="VERSION", help="From `models versions`.")],
+    asset: Asset = None,
+    url: Url = None,
+    config: ConfigOfDaemon = None,
 ) -> None:
     """Serve an earlier version."""
     _steer(Remote(url, config), monitor, asset, "rollback", version=version)
@@ -92,22 +103,24 @@ def rollback(
 
 @group.command()
 def rename(
-    monitor: str,
-    profile: int,
-    name: str,
+    monitor: Monitor,
+    profile: Annotated[
+        int, typer.Argument(metavar="PROFILE", help="Its id, from `models profiles`.")
+    ],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The new name.")],
     asset: Asset = None,
     url: Url = None,
     config: ConfigOfDaemon = None,
 ) -> None:
-    """Name a profile, given by its id."""
+    """Name a profile."""
     _steer(Remote(url, config), monitor, asset, "rename", profile=profile, name=name)
 
 
 @group.command()
 def retire(
-    monitor: str, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None
+    monitor: Monitor, asset: Asset = None, url: Url = None, config: ConfigOfDaemon = None
 ) -> None:
-    """Take an asset that is gone off the overview and the metrics, until its next row."""
+    """Hide an asset that is gone. Its next row brings it back."""
     _steer(Remote(url, config), monitor, asset, "retire")
 
 

@@ -10,17 +10,23 @@ from urllib.parse import quote
 import typer
 
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.daemon.cli.terminal import print_table, printable
+from furnacewatch.daemon.cli.terminal import print_rows, printable
 
 TOKEN_VARIABLE = "FURNACEWATCH_TOKEN"
 DEFAULT_URL = "http://127.0.0.1:8750"
 Url = Annotated[
     str | None,
-    typer.Option(envvar="FURNACEWATCH_URL", help=f"The daemon. By default {DEFAULT_URL}."),
+    typer.Option(
+        "--url",
+        metavar="URL",
+        envvar="FURNACEWATCH_URL",
+        help=f"The daemon. By default {DEFAULT_URL}.",
+    ),
 ]
 ConfigOfDaemon = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Take the daemon's address from this config.")
 ]
+Offset = Annotated[int, typer.Option(metavar="N", help="Skip this many.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the API's answer as JSON.")]
 
 
@@ -55,7 +61,8 @@ class Remote:
                 )
             answer = response.json()
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise InputError(f"cannot reach the daemon at {url}: {error}") from None
+            advice = "is it running? --url or --config names another"
+            raise InputError(f"cannot reach the daemon at {url} ({error}): {advice}") from None
         except json.JSONDecodeError:
             raise InputError(
                 f"{url} answered {response.status_code}, but not as furnacewatch"
@@ -80,12 +87,7 @@ def show(answer: dict[str, Any], columns: str, as_json: bool) -> None:
     if as_json:
         typer.echo(json.dumps(answer, indent=2))
         return
-    import polars as pl
-
     items = answer["items"]
-    table = pl.DataFrame(
-        {name: [it[name] for it in items] for name in columns.split()}, strict=False
-    )
-    print_table(table, most=len(items))
+    print_rows(items, columns.split())
     if answer.get("total", 0) > len(items):
-        typer.echo(f"{len(items):,} of {answer['total']:,} are shown.")
+        typer.echo(f"{len(items):,} of {answer['total']:,} are shown; --offset gives others.")

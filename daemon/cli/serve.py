@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -13,14 +14,18 @@ import typer
 commands = typer.Typer()
 ConfigFile = Annotated[Path, typer.Option(metavar="FILE", help="The config file.")]
 DEFAULT_CONFIG = Path("config.yaml")
-Seed = Annotated[int, typer.Option(min=0, help="Chooses the simulated plant.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Chooses the simulated plant.")]
 
 
 @commands.command()
 def demo(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The console's port.")] = 8750,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, metavar="N", help="The console's port.")
+    ] = 8750,
     seed: Seed = 0,
-    print_config: Annotated[bool, typer.Option(help="Print the demo's config, and stop.")] = False,
+    print_config: Annotated[
+        bool, typer.Option("--print-config", help="Print the demo's config, and stop.")
+    ] = False,
 ) -> None:
     """Watch a simulated plant. It needs no Kafka, database or config."""
     stop = _prepare(quiet=True)
@@ -46,10 +51,10 @@ def demo(
         def begin() -> None:
             simulator.start()
             typer.echo(
-                "A simulated plant is streaming, faster than real time. Stop it with Ctrl-C.\n"
+                "A simulated plant is streaming. It starts two weeks ago and catches up.\n"
                 f"  Console  http://127.0.0.1:{port}/\n"
                 f"  Metrics  http://127.0.0.1:{port}/metrics\n"
-                "The first run compiles its kernels, so allow half a minute for the first models."
+                "Allow half a minute for the first models. Ctrl-C stops it, and keeps nothing."
             )
 
         try:
@@ -61,15 +66,19 @@ def demo(
 @commands.command()
 def run(
     config: ConfigFile = DEFAULT_CONFIG,
-    verbose: Annotated[bool, typer.Option(help="Also log what the Kafka client says.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Also log what the Kafka client says.")
+    ] = False,
 ) -> None:
     """Watch the topics of a config until stopped."""
     stop = _prepare(verbose=verbose)
+    from furnacewatch.daemon import logs
     from furnacewatch.daemon.config import load_config
 
     settings = load_config(config)
     from furnacewatch.daemon.live import daemon
 
+    logs.tell_of_compiling()
     daemon.run(settings, stop)
 
 
@@ -95,6 +104,8 @@ def _prepare(*, verbose: bool = False, quiet: bool = False) -> threading.Event:
     os.environ["POLARS_MAX_THREADS"] = "1"
     # Each Kafka message is a tracked object, so at the usual threshold every poll would collect.
     gc.set_threshold(50_000, 20, 100)
+    # The console and the main loop each wait this long whenever the other holds the GIL.
+    sys.setswitchinterval(0.001)
     logs.configure(verbose=verbose, quiet=quiet)
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

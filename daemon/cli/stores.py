@@ -13,7 +13,7 @@ commands = typer.Typer()
 
 @commands.command()
 def backup(
-    file: Annotated[Path, typer.Argument(help="The file to write.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")],
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Copy the store into one file. The daemon may be running."""
@@ -28,10 +28,10 @@ def backup(
 
 @commands.command()
 def restore(
-    file: Annotated[Path, typer.Argument(help="A backup, or a SQLite store.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A backup, or a SQLite store.")],
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
-    """Fill a new store from a backup, or move a SQLite store to PostgreSQL."""
+    """Fill a new store from a backup. This also moves SQLite to PostgreSQL."""
     from furnacewatch.connectors.store import backup
     from furnacewatch.connectors.store.database import Store, plain_errors
     from furnacewatch.daemon.config import load_config

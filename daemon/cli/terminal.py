@@ -1,9 +1,9 @@
 """How the commands talk: tables, notes and progress."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -14,23 +14,29 @@ if TYPE_CHECKING:
 
 
 def print_table(frame: "pl.DataFrame", most: int = 60) -> None:
+    print_rows(frame.head(most).to_dicts(), frame.columns)
+    if len(frame) > most:
+        typer.echo(f"...and {len(frame) - most:,} more rows")
+
+
+def print_rows(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
     """At full width, so that no figure is cut short."""
     from rich import box
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
 
     from furnacewatch.daemon.report.page import shown
 
-    columns = [
-        Column(printable(name), justify="right" if kind.is_numeric() else "left", max_width=70)
-        for name, kind in frame.schema.items()
-    ]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
-    for row in frame.head(most).iter_rows():
-        table.add_row(*(printable(shown(cell)) for cell in row))
+    if not rows:
+        typer.echo("None.")
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name in names:
+        numeric = any(type(row[name]) in (int, float) for row in rows)
+        table.add_column(printable(name), justify="right" if numeric else "left", max_width=70)
+    for row in rows:
+        table.add_row(*(printable(shown(row[name])) for name in names))
     Console(width=1000, markup=False, emoji=False, highlight=False).print(table)
-    if len(frame) > most:
-        typer.echo(f"...and {len(frame) - most:,} more rows")
 
 
 def printable(text: str) -> str:

@@ -3,7 +3,6 @@
 import re
 from typing import Any, Literal
 
-import polars as pl
 import sqlalchemy as sa
 
 from furnacewatch.connectors.durations import wall_millis
@@ -11,6 +10,7 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.store import accounts, audit
 from furnacewatch.connectors.store.accounts import sessions, tokens, users
 from furnacewatch.connectors.store.database import Store, insert
+from furnacewatch.daemon.console.api.shapes import from_millis
 from furnacewatch.daemon.console.passwords import hash_password
 
 _BY = "command line"  # no account's name has a space
@@ -45,14 +45,12 @@ class Register:
     def remove_token(self, name: str) -> None:
         self._change(tokens.delete(), "remove_token", name)
 
-    def listed(self, which: Literal["users", "tokens"]) -> pl.DataFrame:
+    def listed(self, which: Literal["users", "tokens"]) -> list[dict[str, Any]]:
         table = users if which == "users" else tokens
+        query = sa.select(*table.c["name", "role", "created"]).order_by("name")
         with self._store.read() as connection:
-            rows = connection.execute(
-                sa.select(*table.c["name", "role", "created"]).order_by("name")
-            )
-            columns: dict[str, Any] = {"name": str, "role": str, "created": pl.Datetime("ms")}
-            return pl.DataFrame(list(map(tuple, rows)), columns, orient="row")
+            rows = connection.execute(query).all()
+        return [row._asdict() | {"created": from_millis(row.created)} for row in rows]
 
     def _add(self, table: sa.Table, noun: str, name: str, role: str, **secret: str) -> None:
         row = {"name": _checked(name), "role": role, "created": wall_millis(), **secret}

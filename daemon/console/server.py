@@ -1,5 +1,6 @@
 """Listen, once it is safe to."""
 
+import os
 import socket
 import ssl
 import threading
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 import structlog
 import uvicorn
+from starlette.types import ASGIApp
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.store.accounts import users
@@ -25,8 +27,21 @@ def serve(config: Config, store: Store, status: Status) -> Iterator[None]:
     """Listen in a thread for the length of the block."""
     http = config.http
     _require_protection(config, store)
+    server = uvicorn.Server(_settings(create_service(Context(config, store, status)), http))
+    listener = _listen(http)
+    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+    thread.start()
+    structlog.get_logger().info("listening", url=http.url(listener.getsockname()[1]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join(5)
+
+
+def _settings(app: ASGIApp, http: Http) -> uvicorn.Config:
     settings = uvicorn.Config(
-        create_service(Context(config, store, status)),
+        app,
         log_config=None,
         lifespan="off",
         ws="none",
@@ -42,23 +57,11 @@ def serve(config: Config, store: Store, status: Status) -> Iterator[None]:
     try:
         settings.load()
     except OSError as error:
-        why = (
-            "not a PEM certificate and its key"
-            if isinstance(error, ssl.SSLError)
-            else error.strerror
-        )
-        raise InputError(
-            f"http.tls: {settings.ssl_certfile}, {settings.ssl_keyfile}: {why}"
-        ) from None
-    listener, server = _listen(http), uvicorn.Server(settings)
-    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
-    thread.start()
-    structlog.get_logger().info("listening", url=http.url(listener.getsockname()[1]))
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join(5)
+        unreadable = isinstance(error, ssl.SSLError)
+        why = "not a PEM certificate and its key" if unreadable else error.strerror
+        files = f"{settings.ssl_certfile}, {settings.ssl_keyfile}"
+        raise InputError(f"http.tls: {files}: {why}") from None
+    return settings
 
 
 def _require_protection(config: Config, store: Store) -> None:
@@ -85,8 +88,12 @@ def _listen(http: Http) -> socket.socket:
     try:
         listener = socket.create_server((http.host, http.port), family=family)
     except OSError as error:
+        why = (
+            error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+        )
+        advice = "choose another with http.host and http.port, or `demo --port`"
         raise InputError(
-            f"http: cannot listen on {http.host}:{http.port}: {error.strerror}"
+            f"http: cannot listen on {http.host}:{http.port}: {why}: {advice}"
         ) from None
     # Connections inherit this. Without it each small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

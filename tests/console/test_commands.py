@@ -1,6 +1,7 @@
 """The operators' and the administrators' commands."""
 
 import json
+from importlib.metadata import version
 
 import pytest
 import yaml
@@ -9,6 +10,15 @@ from typer.testing import CliRunner
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.cli import app
 from tests.console.plant import Site
+
+
+def test_the_release_and_the_way_to_a_first_config_are_told(tmp_path):
+    assert (
+        CliRunner().invoke(app, ["--version"]).output == f"furnacewatch {version('furnacewatch')}\n"
+    )
+    assert "inspections" in CliRunner().invoke(app, ["-h"]).output
+    arguments = ["users", "list", "--config", str(tmp_path / "none.yaml")]
+    assert "furnacewatch init" in str(CliRunner().invoke(app, arguments).exception)
 
 
 def test_accounts_queue_and_models_from_the_command_line(tmp_path, monkeypatch):
@@ -44,6 +54,8 @@ def test_accounts_queue_and_models_from_the_command_line(tmp_path, monkeypatch):
         id = json.loads(say("inspections list --json"))["items"][0]["id"]
         assert "is acknowledged" in say(f"inspections acknowledge {id}")
         assert id in say("inspections list")
+        assert "was expected" in say("inspections list")
+        assert say("inspections list --status shelved") == "None.\n"
         assert "is shelved" in say(f"inspections shelve {id} --reason later --hours 2")
         assert "is open" in say(f"inspections unshelve {id}")
         assert "is resolved" in say(f"inspections resolve {id} --outcome false_alarm")
