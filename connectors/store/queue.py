@@ -13,7 +13,6 @@ FLOOD_MS, FLOOD_ITEMS = 600_000, 10  # more than ten items in ten minutes
 Condition = sa.ColumnElement[bool]
 Row = sa.Row[*tuple[Any, ...]]
 _column = incidents.c
-_UNRESOLVED_STATUSES = ("open", "acknowledged", "shelved")
 
 
 class Count(NamedTuple):
@@ -101,14 +100,15 @@ def floods(connection: sa.Connection, conditions: Sequence[Condition], limit: in
 def count_unresolved(connection: sa.Connection) -> list[Count]:
     """Grouped in the order of an index, which spares the database a sort."""
     groups = _column["monitor", "asset", "owner", "queue", "severity"]
-    tallies = [sa.func.count().filter(status() == name) for name in _UNRESOLVED_STATUSES]
-    query = sa.select(*groups, *tallies).where(UNRESOLVED).group_by(*groups)
-    return [
-        Count._make((*row[: len(groups)], name, items))
-        for row in at_once(connection, query)
-        for name, items in zip(_UNRESOLVED_STATUSES, row[len(groups) :], strict=True)
-        if items
-    ]
+    tally = sa.func.count()
+    seen = tally.filter(_shelved()), tally.filter(_acknowledged(), status() == "acknowledged")
+    query = sa.select(*groups, tally, *seen).where(UNRESOLVED).group_by(*groups)
+    counts = []
+    for *group, total, shelved, acknowledged in at_once(connection, query):
+        split = {"shelved": shelved, "acknowledged": acknowledged}
+        split["open"] = total - shelved - acknowledged
+        counts += [Count._make((*group, *share)) for share in split.items() if share[1]]
+    return counts
 
 
 def _shelved() -> Condition:

@@ -7,6 +7,7 @@ the more answers are in demand, which bounds the console's share of a core howev
 import threading
 import time
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -45,12 +46,29 @@ class Cache:
             unchanged = version is not None and version == kept.version
             lifetime = min(kept.cost * rivals / self._share, self._longest)
             if not unchanged and now - kept.made > lifetime:
-                began = time.thread_time()  # what ingestion goes without
-                kept.value, kept.version = make(), version
-                kept.made, kept.cost = time.monotonic(), time.thread_time() - began
+                kept.value, kept.cost = self._timed(make)
+                kept.made, kept.version = time.monotonic(), version
             value: T = kept.value
             return value
 
     def clear(self) -> None:
         with self._lock:
             self._kept.clear()
+
+    def _timed(self, make: Callable[[], T]) -> tuple[T, float]:
+        began = time.thread_time()  # what ingestion goes without
+        return make(), time.thread_time() - began
+
+
+class SerialCache(Cache):
+    """Makes its answers on one thread.
+
+    More threads would each take a turn at the GIL from ingestion, and keep a heap of their own.
+    """
+
+    def __init__(self, share: float, longest: float) -> None:
+        super().__init__(share, longest)
+        self._maker = ThreadPoolExecutor(1, "console")
+
+    def _timed(self, make: Callable[[], T]) -> tuple[T, float]:
+        return self._maker.submit(super()._timed, make).result()

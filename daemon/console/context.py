@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.daemon.config import Config
-from furnacewatch.daemon.console.cache import Cache
+from furnacewatch.daemon.console.cache import Cache, SerialCache
 from furnacewatch.daemon.console.passwords import Attempts
 from furnacewatch.daemon.live.status import Status
 
@@ -19,8 +19,8 @@ class Context:
     status: Status
     attempts: Attempts = field(default_factory=Attempts)
     tallies: Cache = field(default_factory=lambda: Cache(0.015, longest=10))  # of the queue
-    walls: Cache = field(default_factory=lambda: Cache(0.015, longest=15))
-    figures: Cache = field(default_factory=lambda: Cache(0.015, longest=300))
+    walls: Cache = field(default_factory=lambda: SerialCache(0.015, longest=15))
+    figures: Cache = field(default_factory=lambda: SerialCache(0.015, longest=300))
 
 
 async def context_of(request: Request) -> Context:

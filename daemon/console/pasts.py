@@ -37,16 +37,22 @@ class Period:
     since: int
     until: int
 
-    def past(self, view: dict[str, Any], *, only: str | None = None) -> Past:
+    def past(self, view: dict[str, Any]) -> Past:
         """Of the channels it holds the on-blast one, which is all that figures draw."""
         settings = self.config.monitors[self.monitor]
         timeline, channels = self.trends([settings.running.channel] if settings.running else [])
-        series = self._series(self.monitor, only)
-        if settings.kind == "profile" and "scored" not in series and only is None:
+        series = self._series(self.monitor)
+        if settings.kind == "profile" and "scored" not in series:
             for name, other in self.config.monitors.items():
                 series |= self._series(name, "scored") if other.kind == "silicon" else {}
         told = self._incidents(), self._events()
         return Past(settings, self.asset, view, timeline, channels, *told, series)
+
+    def quality(self) -> Past:
+        """Only the quality windows and the events."""
+        settings, nothing = self.config.monitors[self.monitor], pl.DataFrame()
+        series = self._series(self.monitor, "quality")
+        return Past(settings, self.asset, {}, nothing, nothing, nothing, self._events(), series)
 
     def trends(self, channels: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The timeline, and these channels' means over the same steps."""
@@ -120,7 +126,7 @@ class Period:
         rows = self.connection.execute(query.order_by(column.time.desc()).limit(_LINES))
         return self.local(tables.events_table(row._asdict() for row in rows))
 
-    def _series(self, monitor: str, only: str | None) -> dict[str, pl.DataFrame]:
+    def _series(self, monitor: str, only: str | None = None) -> dict[str, pl.DataFrame]:
         column = schema.entries.c
         own = self._own(column.time, monitor) & (column.series == only if only else sa.true())
         age = sa.func.row_number().over(
