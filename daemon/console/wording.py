@@ -21,6 +21,9 @@ OUTCOMES = {
 _TITLES = {
     "davies_bouldin_index": "Davies-Bouldin index",
     "calinski_harabasz_index": "Calinski-Harabasz index",
+    "mse": "MSE",
+    "hit_rate_005": "Within 0.05",
+    "hit_rate_01": "Within 0.1",
     "roc_auc": "ROC AUC",
     "pr_auc": "PR AUC",
 }

@@ -14,7 +14,11 @@ from tests.console.demo import started_demo
 from tests.console.plant import Site
 from tests.servers.process import wait_until
 
-SCREENS = {"wall": {"width": 1920, "height": 1080}, "tablet": {"width": 820, "height": 1180}}
+SCREENS = {
+    "wall": {"width": 1920, "height": 1080},
+    "tablet": {"width": 820, "height": 1180},
+    "phone": {"width": 390, "height": 800},
+}
 MONITORS = {feed.name: feed.settings for feed in feeds(0)}
 PAGES = ["/", "/queue", "/models", "/models/wall", "/handover", "/log", "/log?show=rejects"]
 PAGES += [f"/monitors/{name}" for name in MONITORS]
@@ -59,10 +63,11 @@ def look_at(page, name):
 
 
 def visit(browser, url, paths, label):
-    for screen in SCREENS:
-        with open_page(browser, url, screen) as page:
-            for number, path in enumerate(paths):
-                assert page.goto(path).ok, path
+    with open_page(browser, url, "tablet") as page:
+        for number, path in enumerate(paths):
+            assert page.goto(path).ok, path
+            for screen in ("wall", "phone", "tablet"):
+                page.set_viewport_size(SCREENS[screen])
                 look_at(page, f"{label}-{screen}-{number}")
 
 
@@ -85,6 +90,10 @@ def test_login_work_on_several_items_and_a_lost_connection(browser, tmp_path):
             site.queue({"id": "a"}, {"id": "b"})
             page.get_by_label("Select all").check()
             look_at(page, "selected")
+            page.set_viewport_size(SCREENS["phone"])
+            look_at(page, "phone")
+            button = page.locator("#items button").first.bounding_box()
+            assert button["x"] + button["width"] < SCREENS["phone"]["width"]
             site.change("a", severity=2)  # what is ticked must follow what is shown
             expect(page.locator("#items .badge.high")).to_be_visible()
             page.locator("#picked").get_by_role("button", name="Acknowledge").click()
