@@ -48,6 +48,40 @@
       at: 8m
       series: {'furnacewatch_ready{instance="a"}': 1 0 0 0 1x10}
 
+- name: KeepsRecovering
+  severity: warning
+  for: 15m
+  # A lasting outage counts a recovery at each try, and has an alert of its own.
+  expr: |-
+    sum by (instance) (increase(furnacewatch_recoveries_total[30m])) > 3
+    and sum by (instance) (increase(furnacewatch_recoveries_total[10m])) > 0
+    and max by (instance) (max_over_time(furnacewatch_ready[5m])) == 1
+  summary: furnacewatch at {instance} keeps losing Kafka or its store
+  meaning: >-
+    Short outages have made the daemon load its state again more than three times in half an hour.
+    Nothing is lost, but verdicts come late and some come twice.
+  action:
+    - The log names the cause of each.
+    - Check the network to the broker and the store, and the store's disk.
+    - With `scale_out`, look for a worker that is starved of CPU, and so loses its partitions.
+  cases:
+    a short outage every other minute:
+      at: 28m
+      series:
+        'furnacewatch_recoveries_total{instance="a"}': 0+0.5x30
+        'furnacewatch_ready{instance="a"}': 1x30
+      labels: {instance: a}
+    one outage, with many tries:
+      at: 22m
+      series:
+        'furnacewatch_recoveries_total{instance="a"}': 0x2 6 12 18x30
+        'furnacewatch_ready{instance="a"}': 1x2 0 0 1x30
+    an outage that lasts:
+      at: 25m
+      series:
+        'furnacewatch_recoveries_total{instance="a"}': 0+6x30
+        'furnacewatch_ready{instance="a"}': 1 0x30
+
 - name: DataStale
   severity: critical
   for: 5m
@@ -119,9 +153,9 @@
     unless sum by (monitor) (rate(furnacewatch_rejected_records_total[10m]))
       < 0.01 * sum by (monitor) (rate(furnacewatch_records_total[10m]))
   summary: Monitor {monitor} cannot read some of its records
-  meaning: More than 1% of the monitor's records are rejected, and get no verdict.
+  meaning: More than 1% of the monitor's records are rejected, and so are not judged.
   action:
-    - The Daemon dashboard splits the count by reason. The log has samples.
+    - The Daemon dashboard splits the count by reason. The console's Log page has samples.
     - Mend the sender, or the monitor's `format`, `time` or `time_format`.
     - If `dead_letter` is set, that topic holds the rejected records.
   cases:
@@ -237,7 +271,7 @@
     The hot metal is forecast to leave the silicon band. Low silicon points to a cooling hearth,
     and high silicon to more fuel than is needed.
   action:
-    - Open the console's Silicon page. Check how well the recent forecasts matched the assays.
+    - Open the monitor's page in the console. Check how well the recent forecasts matched the assays.
     - Tell the furnace operator, who decides on any change to fuel or blast.
   cases:
     the forecast stays outside:

@@ -21,6 +21,19 @@ groups:
       summary: furnacewatch at {{ .Labels.instance }} runs but cannot do its work
       description: The daemon cannot reach Kafka or its store, or a topic is missing. It keeps trying.
       runbook: docs/alerts.md#furnacewatchnotready
+  - alert: FurnacewatchKeepsRecovering
+    expr: |-
+      sum by (instance) (increase(furnacewatch_recoveries_total[30m])) > 3
+      and sum by (instance) (increase(furnacewatch_recoveries_total[10m])) > 0
+      and max by (instance) (max_over_time(furnacewatch_ready[5m])) == 1
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: furnacewatch at {{ .Labels.instance }} keeps losing Kafka or its store
+      description: Short outages have made the daemon load its state again more than three times in
+        half an hour. Nothing is lost, but verdicts come late and some come twice.
+      runbook: docs/alerts.md#furnacewatchkeepsrecovering
   - alert: FurnacewatchDataStale
     expr: |-
       time() - max by (monitor, asset) (furnacewatch_last_record_timestamp_seconds)
@@ -61,7 +74,7 @@ groups:
       severity: warning
     annotations:
       summary: Monitor {{ .Labels.monitor }} cannot read some of its records
-      description: More than 1% of the monitor's records are rejected, and get no verdict.
+      description: More than 1% of the monitor's records are rejected, and so are not judged.
       runbook: docs/alerts.md#furnacewatchrecordsrejected
   - alert: FurnacewatchRecordsLost
     expr: |-

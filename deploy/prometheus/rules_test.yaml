@@ -72,6 +72,47 @@ tests:
   - eval_time: 8m
     alertname: FurnacewatchNotReady
     exp_alerts: []
+- name: 'KeepsRecovering: a short outage every other minute'
+  interval: 1m
+  input_series:
+  - series: furnacewatch_recoveries_total{instance="a"}
+    values: 0+0.5x30
+  - series: furnacewatch_ready{instance="a"}
+    values: 1x30
+  alert_rule_test:
+  - eval_time: 28m
+    alertname: FurnacewatchKeepsRecovering
+    exp_alerts:
+    - exp_labels:
+        instance: a
+        severity: warning
+      exp_annotations:
+        summary: furnacewatch at a keeps losing Kafka or its store
+        description: Short outages have made the daemon load its state again more than three times
+          in half an hour. Nothing is lost, but verdicts come late and some come twice.
+        runbook: docs/alerts.md#furnacewatchkeepsrecovering
+- name: 'KeepsRecovering: one outage, with many tries'
+  interval: 1m
+  input_series:
+  - series: furnacewatch_recoveries_total{instance="a"}
+    values: 0x2 6 12 18x30
+  - series: furnacewatch_ready{instance="a"}
+    values: 1x2 0 0 1x30
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: FurnacewatchKeepsRecovering
+    exp_alerts: []
+- name: 'KeepsRecovering: an outage that lasts'
+  interval: 1m
+  input_series:
+  - series: furnacewatch_recoveries_total{instance="a"}
+    values: 0+6x30
+  - series: furnacewatch_ready{instance="a"}
+    values: 1 0x30
+  alert_rule_test:
+  - eval_time: 25m
+    alertname: FurnacewatchKeepsRecovering
+    exp_alerts: []
 - name: 'DataStale: a furnace falls silent'
   interval: 1m
   input_series:
@@ -170,7 +211,7 @@ tests:
         severity: warning
       exp_annotations:
         summary: Monitor wall cannot read some of its records
-        description: More than 1% of the monitor's records are rejected, and get no verdict.
+        description: More than 1% of the monitor's records are rejected, and so are not judged.
         runbook: docs/alerts.md#furnacewatchrecordsrejected
 - name: 'RecordsRejected: no record was ever readable'
   interval: 1m
@@ -186,7 +227,7 @@ tests:
         severity: warning
       exp_annotations:
         summary: Monitor wall cannot read some of its records
-        description: More than 1% of the monitor's records are rejected, and get no verdict.
+        description: More than 1% of the monitor's records are rejected, and so are not judged.
         runbook: docs/alerts.md#furnacewatchrecordsrejected
 - name: 'RecordsRejected: one in a thousand'
   interval: 1m
