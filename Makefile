@@ -5,12 +5,11 @@ WORKERS ?= 2
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 PACKAGES := daemon models connectors
-KERNELS := $(shell find models -name '*.py'; grep -rl --include='*.py' @kernel daemon connectors)
 
 .PHONY: install demo test lint bench deploy-files constraints
 
 ## install: the daemon, as .venv/bin/furnacewatch. Run it again after `git pull`.
-install: .venv/.installed .venv/.kernels
+install: .venv/.installed
 
 ## demo: watch a simulated plant. ARGS="--port 9000" passes options.
 demo: install
@@ -55,11 +54,6 @@ $(BIN)/uv:
 
 .venv/.installed-%: .venv/.installed
 	$(INSTALL) --compile-bytecode --editable '.[$*]'
-	@touch $@
-
-# Numba notices a change in a kernel's own file, but not in a file whose kernels it calls.
-.venv/.kernels: $(KERNELS) | $(BIN)/uv
-	@find $(PACKAGES) -name '*.nb[ic]' -delete
 	@touch $@
 
 # mypy and import-linter must find the folders under the names they install as.
