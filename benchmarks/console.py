@@ -1,194 +1,163 @@
-"""The console on a large store: the time of each page and call, and what viewers cost ingestion."""
+"""Every page and route of the console on stores of three sizes, and the commands that call it.
 
-import argparse
-import random
-import sqlite3
+A request's time is the server's CPU seconds. An operator acts before each, so no count is shared.
+"""
+
+import resource
+import shutil
+import statistics
+import subprocess
 import tempfile
-import threading
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import httpx
-import numpy as np
+import prometheus_client
+from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.load import PARTITIONS, Load, broker, pump
-from furnacewatch.connectors.durations import DAY_MS
-from furnacewatch.connectors.packing import pack, unpack
-from furnacewatch.connectors.store import schema
-from furnacewatch.connectors.store.database import Store, insert
+from benchmarks import console_stores
+from benchmarks.timing import Timing, in_turns
 from furnacewatch.daemon.demo import feeds
-from furnacewatch.daemon.history import Day
-from tests.console.demo import running_demo
-from tests.console.plant import API, Site
-from tests.daemon_process import Daemon
-
-YEAR_MS = 365 * DAY_MS
+from furnacewatch.daemon.live.status import AssetStatus
+from tests.console.plant import API, Site, driven
+from tests.daemon_process import COMMAND
 
 
-def demo_store(folder):
-    """The demo's first four days, with every kind in it."""
-    with running_demo(folder), closing(sqlite3.connect(folder / "store.db")) as copy:
-        sqlite3.connect(next(folder.glob("*/demo.db"))).backup(copy)
+class Size(NamedTuple):
+    title: str
+    furnaces: int
+    items: int  # beyond the demo's two dozen
+    resolved: float  # their share
 
 
-def inflate(store, incidents, resolved):
-    """Repeat the demo's days back over a year, and its incidents at random times in it."""
-    chance, tables = random.Random(0), (schema.history, schema.entries, schema.events)
-    with store.write() as connection:
-        days, entries, events, items = (
-            [row._asdict() for row in connection.execute(table.select())]
-            for table in (*tables, schema.incidents)
-        )
-        for back in range(3 * DAY_MS, YEAR_MS, 3 * DAY_MS):
-            earlier = (
-                [_earlier_day(day, back) for day in days],
-                [it | {"key": f"{it['key']}-{back}", "time": it["time"] - back} for it in entries],
-                [it | {"id": f"{it['id']}-{back}", "time": it["time"] - back} for it in events],
-            )
-            for table, rows in zip(tables, earlier, strict=True):
-                connection.execute(insert(connection, table).on_conflict_do_nothing(), rows)
-        newest, copies = max(item["start"] for item in items), []
-        for number in range(incidents - len(items)):
-            start = newest - chance.randrange(YEAR_MS)
-            start = start if number > 1000 else newest - number // 50 * DAY_MS  # twenty floods
-            times = {"id": f"{chance.getrandbits(64):016x}", "start": start, "end": start + 600_000}
-            done = (
-                {"outcome": "confirmed", "resolved_at": start} if chance.random() < resolved else {}
-            )
-            copies.append(chance.choice(items) | times | done)
-        connection.execute(schema.incidents.insert(), copies)
-    return next(item["id"] for item in items if item["monitor"] == "wall")
+SMALL = Size("1 furnace, 4 days", 1, 0, 0)
+USUAL = Size("32 furnaces, 20,000 unresolved items", 32, 20_000, 0)
+LARGE = Size("1,000 furnaces, 200,000 items, 90% resolved", 1000, 200_000, 0.9)
 
 
-def _earlier_day(row, back):
-    day = unpack(row["day"], Day)
-    day.start -= back
-    return row | {"start": day.start, "day": pack(day)}
-
-
-def addresses(site, item):
-    yield from ["/", "/queue", "/queue?offset=50000", "/queue?search=L07", "/queue?show=all"]
-    yield from [f"/queue/{item}", "/models", "/handover", "/handover?hours=720", "/log"]
-    yield from ["/log?show=events", "/metrics"]
-    calls = ["inspections", f"inspections/{item}", f"inspections/{item}/figures", "summary"]
-    calls += ["assets", "events", "audit", "rejects", "handover", "export/handover.xlsx"]
-    for monitor, asset in {
-        it["monitor"]: it["asset"] for it in site.get("/assets")["items"]
-    }.items():
-        yield from [f"/monitors/{monitor}?asset={asset}", f"/models/{monitor}?asset={asset}"]
-        parts = ["state?", "versions?", "figures/period?", "figures/period?days=365&"]
-        parts += ["figures/quality?days=365&"] + ["figures/wall?"] * (monitor == "wall")
-        calls += [f"monitors/{monitor}/{part}asset={asset}" for part in parts]
-    yield from (f"{API}/{call}" for call in calls)
-
-
-def time_calls(site, item, calls):
-    """An operator acts before each call, so the queue is read afresh. Figures stay shared."""
-
-    def timed(method, address, **body):
-        began, cpu = time.perf_counter(), time.process_time()
-        site.http.request(method, address, **body).raise_for_status()
-        return 1000 * (time.perf_counter() - began), 1000 * (time.process_time() - cpu)
-
-    site.get("/monitors/wall/figures/period", asset="BF1", days=2)  # loads plotly
-    print("   first     p95   (ms; the same in CPU ms)")
-    actions = []
-    for address in addresses(site, item):
-        times = []
-        for _ in range(calls):
-            actions.append(
-                timed("POST", f"{API}/inspections/{item}/comment", json={"comment": "x"})
-            )
-            times.append(timed("GET", address))
-        _print_times(times, address)
-    _print_times(actions, "an action")
-    _print_times([timed("GET", f"{API}/export/inspections.csv")], "the whole queue as CSV")
-
-
-def _print_times(times, title):
-    (first, first_cpu), (high, high_cpu) = times[0], np.percentile(times, 95, 0, method="lower")
-    print(f"{first:8.0f}{high:8.0f}  ({first_cpu:4.0f} {high_cpu:4.0f})  {title}", flush=True)
-
-
-def view(url, number, watching, stop):
-    """Ask as the pages' script does. Six of the ten viewers each watch another furnace."""
-    figures = f"{API}/monitors/wall/figures/{{}}?asset=BF{number}".format
-    furnace = {f"/monitors/wall?asset=BF{number}": 1, figures("wall"): 1, figures("period"): 7}
-    asked = [{"/": 1}, {"/": 1}, {"/queue": 1}, {"/handover": 1}, *[furnace] * 6][number]
-    with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-        turn = 0
-        while not stop.wait(3):
-            for address, every in asked.items():
-                if watching.is_set() and turn % every == 0:
-                    client.get(address).raise_for_status()
-            turn += watching.is_set()
-
-
-def time_ingestion(folder, rounds):
-    load, watching, stop = Load(), threading.Event(), threading.Event()
-    chunks, spent = load.chunks(8000), {False: [], True: []}
-    with broker(apache=False) as kafka:
-        topic, output = kafka.create_topic(PARTITIONS), kafka.create_topic(PARTITIONS)
-        daemon = Daemon(folder, kafka.properties(), {"wall": load.monitor(topic, output)})
-        del daemon.config["commit_interval"], daemon.config["snapshot_interval"]
-        with daemon, pump(kafka, topic, output, daemon.wait_ready().process) as running:
-            for number in range(10):
-                url = str(daemon.http.base_url)
-                threading.Thread(target=view, args=(url, number, watching, stop)).start()
-            try:
-                running.push(next(chunks))
-                watching.set()
-                time.sleep(12)  # opening a console costs more than keeping it open
-                for watched in [False, True] * rounds:
-                    watching.clear()
-                    records = next(chunks)
-                    if watched:
-                        watching.set()
-                    began = time.perf_counter()
-                    cpu = running.push(records) + _idle_until(running, began + 12)
-                    spent[watched].append((cpu, time.perf_counter() - began))
-                print(f"Resident memory at its peak: {max(running.resident):.0f} MB.")
-            finally:
-                stop.set()
-    (alone, _), (watched, seconds) = (np.mean(spent[it], axis=0) for it in (False, True))
-    print(f"CPU seconds for {len(records):,} records in {seconds:.0f} s:", end=" ")
-    print(f"{alone:.2f} alone, {watched:.2f} with ten consoles open.")
-    print(f"The consoles take {(watched - alone) / seconds:.1%} of the core that ingestion has.")
-
-
-def _idle_until(running, end):
-    before = running.cpu()
-    time.sleep(max(end - time.perf_counter(), 0))
-    return running.cpu() - before
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--incidents", type=int, default=100_000)
-    parser.add_argument("--resolved", type=float, default=0.0, help="their share; 0 is the worst")
-    parser.add_argument("--calls", type=int, default=20, help="of each address; 0 skips them")
-    parser.add_argument("--rounds", type=int, default=3, help="of ingestion; 0 skips it")
-    parser.add_argument("--demo-store", type=Path, help="a copy of the demo's store, to save time")
-    options = parser.parse_args()
+def timings(rounds: int) -> Iterator[Timing]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        url = f"sqlite:///{folder}/store.db"
-        if options.demo_store:
-            (folder / "store.db").write_bytes(options.demo_store.read_bytes())
-        else:
-            demo_store(folder)
-        with closing(Store(url)) as store:
-            item = inflate(store, options.incidents, options.resolved)
-        if options.calls:
-            with Site(url, {feed.name: feed.settings for feed in feeds(0)}).serving() as site:
-                time_calls(site, item, options.calls)
-        if options.rounds:
-            with closing(Store(url)) as store, store.write() as connection:
-                for table in (schema.shards, schema.checkpoints, schema.snapshots, schema.homes):
-                    connection.execute(table.delete())  # the standard load starts afresh
-            time_ingestion(folder, options.rounds)
+        demo = console_stores.demo_store(Path(scratch))
+        for size in (SMALL, USUAL, LARGE):
+            with serving(demo, size) as site:
+                yield _slowest(site, "page", size, pages(site), rounds)
+                yield _slowest(site, "API call", size, calls(site), rounds)
+                yield _scrapes(site, size, rounds)
+                if size is USUAL:
+                    yield from _figures_and_commands(site, rounds)
+                if size is LARGE:
+                    whole = [spent(site, f"{API}/export/inspections.csv") for _ in range(rounds)]
+                    yield Timing("HTTP", "The queue as CSV", whole, count=size.items, unit="items")
 
 
-if __name__ == "__main__":
-    main()
+@contextmanager
+def serving(demo, size):
+    store = shutil.copy(demo, demo.with_name(f"{size.furnaces}.db"))
+    site = Site(f"sqlite:///{store}", {feed.name: feed.settings for feed in feeds(0)})
+    names = [f"BF{number + 1}" for number in range(size.furnaces)]
+    with site.store.write() as connection:
+        connection.exec_driver_sql("PRAGMA cache_size=-300000")  # the writer's alone
+        console_stores.set_furnaces(connection, names)
+        if size.items:
+            console_stores.add_year_of_trends(connection)
+            console_stores.add_years_of_items(connection, names, size.items, size.resolved)
+    status = AssetStatus.of(driven("BF1").pipeline.assets["BF1"])
+    with site.serving({("wall", name): status for name in names}):
+        site.item = site.get("/inspections", monitor="wall", asset="BF1")["items"][0]["id"]
+        site.assets = {name: _first_asset(site, name) for name in site.config.monitors}
+        yield site
+
+
+def pages(site):
+    yield from ["/", "/queue", "/queue?offset=10000", "/queue?search=L07", "/queue?show=all"]
+    yield from ["/queue?show=resolved", "/queue?show=shelved", f"/queue/{site.item}", "/models"]
+    yield from ["/handover", "/handover?hours=720", "/log", "/log?show=events", "/log?show=rejects"]
+    for monitor, asset in site.assets.items():
+        yield from [f"/monitors/{monitor}?asset={asset}", f"/models/{monitor}?asset={asset}"]
+
+
+def calls(site):
+    paths = ["inspections", f"inspections/{site.item}", "summary", "assets", "events", "audit"]
+    paths += ["rejects", "handover", "export/handover.xlsx", "export/inspections.xlsx?asset=BF1"]
+    for monitor, asset in site.assets.items():
+        paths += [f"monitors/{monitor}/{part}?asset={asset}" for part in ("state", "versions")]
+        paths += [f"export/monitors/{monitor}/tables.csv?asset={asset}"]
+    return [f"{API}/{path}" for path in paths]
+
+
+def figures(site):
+    """Each lacks its `days`. With another number of them, it is drawn anew."""
+    paths = ["wall/figures/wall?asset=BF1", "wall/trend?asset=BF1&channel=L07_B"]
+    for monitor, asset in site.assets.items():
+        paths += [f"{monitor}/figures/{group}?asset={asset}" for group in ("period", "quality")]
+    return [f"{API}/monitors/{path}&days=" for path in paths]
+
+
+def spent(site, address):
+    site.post(f"/inspections/{site.item}/comment", comment="Seen.").raise_for_status()
+    return _served(site.http, address)
+
+
+def _first_asset(site, monitor):
+    return "BF1" if monitor == "wall" else site.get("/assets", monitor=monitor)["items"][0]["asset"]
+
+
+def _served(client, address):
+    """The server is this process's other threads."""
+    began = time.process_time() - time.thread_time()
+    client.get(address).raise_for_status()
+    return time.process_time() - time.thread_time() - began
+
+
+def _slowest(site, noun, size, addresses, rounds):
+    seconds = in_turns({it: partial(spent, site, it) for it in addresses}, rounds + 1)
+    return _worst(seconds, noun, size.title)
+
+
+def _worst(seconds, noun, subject):
+    """The first round loads templates and libraries, and does not count."""
+    address = max(seconds, key=lambda address: statistics.median(seconds[address][1:]))
+    name = address.removeprefix(API).removesuffix("&days=")
+    job = f"Slowest {noun} of {len(seconds)}: {subject} (`{name}`)"
+    return Timing("HTTP", job, seconds[address][1:])
+
+
+def _scrapes(site, size, rounds):
+    """The peer holds the same series, already set, so it neither counts items nor reads a store."""
+    registry = prometheus_client.CollectorRegistry()
+    prometheus_client.ProcessCollector(registry=registry)
+    for family in text_string_to_metric_families(site.http.get("/metrics").text):
+        if family.name.startswith("furnacewatch"):
+            name, labels = family.samples[0][:2]
+            gauge = prometheus_client.Gauge(name, family.documentation, labels, registry=registry)
+            for sample in family.samples:
+                (gauge.labels(**sample.labels) if labels else gauge).set(sample.value)
+    server, _ = prometheus_client.start_http_server(0, "127.0.0.1", registry)
+    site.http.headers["Accept-Encoding"] = "identity"  # or the peer alone would compress
+    try:
+        addresses = {"ours": "/metrics", "peer": f"http://127.0.0.1:{server.server_port}/metrics"}
+        runs = {who: partial(_served, site.http, it) for who, it in addresses.items()}
+        ours, theirs = in_turns(runs, 3 * rounds).values()
+    finally:
+        server.shutdown()
+        server.server_close()
+    return Timing("HTTP", f"`/metrics`: {size.title}", ours, "prometheus-client gauges", theirs)
+
+
+def _figures_and_commands(site, rounds):
+    days = range(365, 366 + rounds)
+    drawn = {it: [spent(site, f"{it}{count}") for count in days] for it in figures(site)}
+    yield _worst(drawn, "set of figures", "a year of trends")
+    commands = {"`--help`": ["--help"]}
+    commands["`inspections list`"] = ["inspections", "list", "--url", site.url]
+    for job, words in commands.items():
+        yield Timing("CLI", job, [_command(words) for _ in range(rounds)])
+
+
+def _command(words):
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([*COMMAND, *words], check=True, stdout=subprocess.DEVNULL)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
