@@ -100,7 +100,7 @@ def survey(
 ) -> Survey | None:
     """Look at a sample of the last rows, less `shift`. `unit` replaces the noise in the error."""
     slots = stream.slots(rows, max(rows // _SURVEYED_ROWS, 1))
-    state = np.zeros_like(stream.state)
+    state = np.zeros(stream.state.shape, np.float32)
     state[L.EARLIER], state[L.RATIO] = shift, 1.0 if unit is None else model.noise / unit
     samples, filled = model.samples.copy(), np.zeros(len(model.centres), np.int64)
     seen, error, novel = _survey(

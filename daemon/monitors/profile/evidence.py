@@ -60,7 +60,9 @@ class Trail:
         }
 
     def sentence(self, column: int, row: int) -> str:
-        actual, expected = self.actual[row, column], self.expected[row, column]
+        """The expected value is given no finer than the channel's noise warrants."""
+        digits = math.ceil(0.5 - math.log10(self._setup.model.noise[column]))
+        actual, expected = self.actual[row, column], round(self.expected[row, column], digits)
         return f"{self._setup.names[column]} read {actual:.5g} where {expected:.5g} was expected"
 
     def _readings(self, columns: list[int], row: int) -> list[dict[str, Any]]:
