@@ -1,30 +1,19 @@
 """`furnacewatch replay` and `compare` on simulated walls. Each contender is a whole process."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from benchmarks.processes import Command
 from benchmarks.timing import Timing, in_turns
 from furnacewatch.connectors.simulator.wall import Wall
 from furnacewatch.connectors.tables.export import excel_bytes
 
 _PEER = "pandas, Birch and MiniBatchKMeans"
-_THREADS = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-# A small process in between, since a child counts its parent's memory in its own peak.
-_MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
-"""
 
 
 @dataclass(frozen=True)
@@ -55,28 +44,13 @@ SHAPES = (
 )
 
 
-@dataclass
-class Process:
-    """A Python command. Calling it runs it, and gives the CPU seconds."""
-
-    arguments: tuple[object, ...]
-    elapsed: list[float] = field(default_factory=list)
-    megabytes: float = 0
-
-    def __call__(self) -> float:
-        command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, self.arguments)]
-        done = subprocess.run(command, env=os.environ | _THREADS, capture_output=True, check=True)
-        cpu, elapsed, self.megabytes = map(float, done.stdout.splitlines()[-1].split())
-        self.elapsed.append(elapsed)
-        return cpu
-
-
 def timings(rounds: int) -> Iterator[Timing]:
     with tempfile.TemporaryDirectory() as scratch:
         file, out = Path(scratch, "wall"), Path(scratch, "out")
         save(Shape(30_000), file)
-        comparing = Process(("-m", "furnacewatch.daemon", "compare", file, "--out", out))
-        comparing(), _replay(Shape(30_000), file, out)()  # these fill numba's cache
+        comparing = Command(["-m", "furnacewatch.daemon", "compare", file, "--out", out])
+        for command in (comparing, _replay(Shape(30_000), file, out)):
+            command()  # fills numba's cache
         seconds = [comparing() for _ in range(rounds)]
         yield Timing("CLI", "`compare`, 30,000 x 32", seconds, megabytes=comparing.megabytes)
         for shape in (MILLION, *SHAPES):
@@ -84,9 +58,9 @@ def timings(rounds: int) -> Iterator[Timing]:
             yield from _time_replay(shape, file, out, rounds)
 
 
-def _replay(shape: Shape, file: Path, out: Path) -> Process:
+def _replay(shape: Shape, file: Path, out: Path) -> Command:
     flags = ("--asset", "unit") * (shape.assets > 1)
-    return Process(("-m", "furnacewatch.daemon", "replay", file, "--out", out, *flags))
+    return Command(["-m", "furnacewatch.daemon", "replay", file, "--out", out, *flags])
 
 
 def _time_replay(shape: Shape, file: Path, out: Path, rounds: int) -> Iterator[Timing]:
@@ -94,7 +68,7 @@ def _time_replay(shape: Shape, file: Path, out: Path, rounds: int) -> Iterator[T
     if not shape.paired:
         yield Timing("CLI", job, [ours() for _ in range(rounds)], megabytes=ours.megabytes)
         return
-    peer = Process(("-m", "benchmarks.replay_peer", shape.way, file, out))
+    peer = Command(["-m", "benchmarks.replay_peer", shape.way, file, out])
     cpu = in_turns({"ours": ours, "peer": peer}, rounds)
     yield Timing("CLI", job, cpu["ours"], _PEER, cpu["peer"], megabytes=ours.megabytes)
     if shape == MILLION:
@@ -107,10 +81,11 @@ def save(shape: Shape, path: Path) -> None:
     style = {"float_precision": 1, "datetime_format": "%F %T"}
     match shape.way:
         case "parquet":
-            return table.write_parquet(path)
+            table.write_parquet(path)
+            return
         case "xlsx":
             path.write_bytes(excel_bytes({"wall": table}))
-            return None
+            return
         case "german":
             style |= {"separator": ";", "decimal_comma": True, "datetime_format": "%d.%m.%Y %H:%M"}
         case "untidy":  # every thousandth reading is lost
@@ -122,7 +97,7 @@ def save(shape: Shape, path: Path) -> None:
             style["null_value"] = "Bad Input"
         case "long":
             table = table.unpivot(index="time", variable_name="tag").sort("time", "tag")
-    return table.write_csv(path, **style)
+    table.write_csv(path, **style)
 
 
 def _wall(shape: Shape, asset: int) -> pl.DataFrame:

@@ -38,7 +38,7 @@ _AXIS = {"gridcolor": "#edf0f2", "linecolor": FAINT, "zeroline": False, "automar
 _TEMPLATE = {
     "layout": {
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
-        "title": {"x": 0.01, "y": 0.97, "font": {"size": 15}},
+        "title": {"x": 0.01, "y": 1, "yanchor": "top", "pad": {"t": 12}, "font": {"size": 15}},
         "colorway": CATEGORIES,
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",

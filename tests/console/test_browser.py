@@ -23,7 +23,7 @@ MONITORS = {feed.name: feed.settings for feed in feeds(0)}
 PAGES = ["/", "/queue", "/models", "/models/wall", "/handover", "/log", "/log?show=rejects"]
 PAGES += [f"/monitors/{name}" for name in MONITORS]
 HOTTEST_CELL = """() => {
-  const colours = document.querySelector('.wall .figure')?._fullData?.[0].marker.color;
+  const colours = document.querySelector('.wall .figure')?._fullData?.[0].customdata;
   return colours && Math.max(...colours) > 8 && colours.indexOf(Math.max(...colours)) + 1;
 }"""
 expect.set_options(timeout=60_000)

@@ -8,6 +8,7 @@ from furnacewatch.connectors.simulator.wall import KPIS, Wall
 from furnacewatch.daemon.config import monitor_settings
 from furnacewatch.daemon.monitors.profile.compare import compare
 from furnacewatch.daemon.monitors.profile.figures import figures
+from furnacewatch.daemon.plots import HOT
 from furnacewatch.daemon.recording import Recording
 from tests.monitors.harness import batch_of, replay_arrays
 
@@ -72,7 +73,7 @@ def test_rows_that_allow_no_study_are_refused(values):
 def test_the_wall_map_shows_the_hot_spot_and_hatches_the_dead_sensor():
     drawn = figures(replay_arrays(*eventful_wall()).past("default"))
     cells = titled(drawn, "unrolled").data[0]
-    assert np.argmax(cells.marker.color) == 9
+    assert [at for at, colour in enumerate(cells.marker.color) if colour == HOT] == [9]
     assert np.flatnonzero(cells.marker.pattern.shape).tolist() == [22]
     assert (cells.y[9], cells.base[9], cells.x[9]) == (2, 45, 90)
     assert [trace.name for trace in titled(drawn, "timeline").data[-2:]] == ["blast", "silicon"]

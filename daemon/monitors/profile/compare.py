@@ -1,5 +1,6 @@
 """The furnace-profile study: k-means and TwoStep over a range of k, by six indices."""
 
+import copy
 import itertools
 from dataclasses import dataclass
 from typing import Any
@@ -56,11 +57,8 @@ def compare(recording: Recording, settings: Settings) -> Study:
     material = _read(recording, settings)
     rows = material.rows
     most = min(max(_MOST_CLUSTERS, settings.clusters or 0), len(rows) // 5)
-    labelings = {
-        (method, k): _label(rows, method, k, settings.seed)
-        for method in METHODS
-        for k in range(2, most + 1)
-    }
+    summary = TwoStep().partial_fit(rows)  # one tree serves every k
+    labelings = _labelings(rows, summary, range(2, most + 1), settings.seed)
     table = _measure(rows, labelings)
     distinct = CFTree(max_clusters=most, random_state=settings.seed).fit(rows).n_clusters_
     method, k, reason = _recommend(table, distinct)
@@ -68,7 +66,7 @@ def compare(recording: Recording, settings: Settings) -> Study:
     notes = [
         material.note,
         _winners(table),
-        f"Left to choose, k-means finds {distinct} and TwoStep {TwoStep().fit(rows).n_clusters_}.",
+        f"Left to choose, k-means finds {distinct} and TwoStep {summary.n_clusters_}.",
         reason,
         "Setting `clusters` fixes the count. Leave it out to let the monitor add profiles.",
     ]
@@ -146,10 +144,14 @@ def _fill_gaps(values: Floats) -> Floats:
     return values
 
 
-def _label(rows: Floats, method: str, k: int, seed: int) -> Ints:
-    if method == "kmeans":
-        return kmeans(rows, np.ones(len(rows)), k, seed=seed).labels
-    return np.unique(TwoStep(k).fit_predict(rows), return_inverse=True)[1]
+def _labelings(
+    rows: Floats, summary: TwoStep, counts: range, seed: int
+) -> dict[tuple[str, int], Ints]:
+    found = {("kmeans", k): kmeans(rows, np.ones(len(rows)), k, seed=seed).labels for k in counts}
+    for k in counts:
+        labels = copy.copy(summary).set_params(n_clusters=k).predict(rows)
+        found["twostep", k] = np.unique(labels, return_inverse=True)[1]
+    return found
 
 
 def _measure(rows: Floats, labelings: dict[tuple[str, int], Ints]) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
-from plotly.colors import hex_to_rgb, label_rgb, sample_colorscale
+from plotly.colors import hex_to_rgb
 
 from furnacewatch.daemon.plots import DEVIATION, GREY, INK, figure, text
 from furnacewatch.daemon.settings import Channel
@@ -14,6 +14,7 @@ from furnacewatch.models.arrays import Floats, Ints
 _REACH = 10  # noise deviations at full colour; the scale stays grey within 3
 _SHOWN_CHANNELS = 40
 _LABELLED_PER_LEVEL = 12
+_HATCHED = {"text": "Failed sensors are hatched", "font": {"color": GREY}}
 
 
 def wall_figures(view: dict[str, Any], channels: Mapping[str, Channel]) -> list[go.Figure]:
@@ -35,11 +36,17 @@ def channels_figure(view: dict[str, Any], channels: Mapping[str, Channel]) -> go
         x=[text(names[i]) for i in shown],
         y=np.where(dead, 6, np.nan_to_num(deviations))[shown],
         base=np.where(dead, -3, 0)[shown],
-        marker={"color": _colours(deviations[shown]), "showscale": False, "line": {"color": GREY}},
+        marker={"showscale": False, "line": {"color": GREY}},
     )
-    title = "Channels now, against what was expected (failed sensors are hatched)"
-    drawn = figure(title, bars, y="noise deviations", xaxis_type="category", height=360)
-    return drawn.update_yaxes(autorangeoptions_include=[-4, 4], zeroline=True)
+    return figure(
+        "Channels now, against expected",
+        bars,
+        y="noise deviations",
+        xaxis_type="category",
+        yaxis={"autorangeoptions": {"include": [-4, 4]}, "zeroline": True},
+        height=360,
+        title_subtitle=_HATCHED,
+    )
 
 
 def _wall_map(view: dict[str, Any], levels: Floats, angles: Floats) -> go.Figure:
@@ -61,13 +68,14 @@ def _wall_map(view: dict[str, Any], levels: Floats, angles: Floats) -> go.Figure
         ]
         cells.update(text=labels, textposition="inside", insidetextanchor="middle", textangle=0)
     return figure(
-        "The wall now, unrolled (failed sensors are hatched)",
+        "The wall now, unrolled",
         cells,
         x="degrees around the furnace" if angled else "",
         y="level",
         xaxis={"dtick": 45, "showgrid": False, "showticklabels": angled},
         yaxis={"tickvals": list(range(len(heights))), "ticktext": [f"{h:g}" for h in heights]},
         barmode="overlay",
+        title_subtitle=_HATCHED,
         height=min(130 + 32 * max(len(heights), 4), 700),
     )
 
@@ -95,7 +103,7 @@ def _cells(view: dict[str, Any], shown: Ints) -> go.Bar:
         for name, now, usual in zip(names, actual, expected, strict=True)
     ]
     marker = {
-        "color": np.nan_to_num(off),
+        "color": _colours(off),
         "colorscale": DEVIATION,
         "cmin": -_REACH,
         "cmax": _REACH,
@@ -112,14 +120,18 @@ def _cells(view: dict[str, Any], shown: Ints) -> go.Bar:
             "width": [3 if name in alarms else 1 for name in names],
         },
     }
-    return go.Bar(marker=marker, hovertext=[text(hint) for hint in hints], hoverinfo="text")
+    hover = {"hovertext": [text(hint) for hint in hints], "hoverinfo": "text"}
+    return go.Bar(marker=marker, customdata=np.nan_to_num(off).tolist(), **hover)
 
 
 def _colours(deviations: Floats) -> list[str]:
     """By name, since plotly logs a warning for each bar whose colour is a number."""
-    scale = [[place, label_rgb(hex_to_rgb(colour))] for place, colour in DEVIATION]
-    places = np.clip(0.5 + np.nan_to_num(deviations) / (2 * _REACH), 0, 1)
-    return list(sample_colorscale(scale, places.tolist()))
+    places, colours = zip(*DEVIATION, strict=True)
+    wanted = 0.5 + np.nan_to_num(deviations) / (2 * _REACH)
+    parts = [
+        np.interp(wanted, places, part) for part in zip(*map(hex_to_rgb, colours), strict=True)
+    ]
+    return ["#{:02x}{:02x}{:02x}".format(*rgb) for rgb in np.rint(parts).astype(int).T]
 
 
 def _vertical_profile(view: dict[str, Any], levels: Floats) -> go.Figure:
@@ -142,7 +154,7 @@ def _vertical_profile(view: dict[str, Any], levels: Floats) -> go.Figure:
     )
     traces = [sensors, by_level(actual, "now", color=INK)]
     if "reference" in view:
-        traces.append(by_level(reference, "this profile's reference", color=GREY, dash="dash"))
+        traces.append(by_level(reference, "reference", color=GREY, dash="dash"))
     return figure("Vertical profile", *traces, x="temperature", y="level", height=400)
 
 
