@@ -7,7 +7,7 @@ import numpy as np
 from furnacewatch.models.arrays import Flags, Floats, Ints, dense, kernel
 from furnacewatch.models.clustering.lloyd import Cloud, Clustering
 from furnacewatch.models.clustering.valleys import saddles
-from furnacewatch.models.vectors import squared_distance
+from furnacewatch.models.vectors import square_distances, squared_distance
 
 _SPARE_CENTRES = 4  # beyond `max_k`, so that ramps and stray points leave each group a centre
 _VALLEY = 0.4  # two clusters are distinct if the density between them falls below this share
@@ -117,12 +117,15 @@ def _strays(weights: Floats, scatters: Floats, found: Clustering, lightest: floa
     Joined to a real cluster, one would pull its centre away, and then the next one's.
     """
     light = found.weights < min(lightest, found.weights[0])
+    apart = square_distances(centres := found.centres - found.centres[0], centres)
+    # Light clusters that lie close together may be the pieces of one that is not.
+    alone = (4 * apart < apart[:, ~light].min(axis=1, keepdims=True)) @ found.weights < lightest
     errors = found.distances.min(axis=0) + scatters / np.maximum(weights, 1e-300)
     order = errors.argsort()
     below = weights[order].cumsum()
     usual = errors[order[below.searchsorted(below[-1] / 2)]]
     costs = weights * found.distances[~light].min(axis=0)
-    return np.asarray(light[found.labels] & (costs > _STRAY * usual * below[-1]))
+    return np.asarray((light & alone)[found.labels] & (costs > _STRAY * usual * below[-1]))
 
 
 @kernel

@@ -47,6 +47,9 @@ class RiverClusterer(Clusterer):
 
     def learn_one(self, x: dict[Any, Any]) -> None:
         if present := _present(x):
+            if getattr(self.estimator, "categorical", None) is None:
+                # Text is refused now, or it would take a whole batch with it.
+                present = {name: float(value) for name, value in present.items()}
             self._waiting.append(present)
             self._stale |= not self._settled
         if len(self._waiting) >= self.batch_size:

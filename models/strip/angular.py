@@ -35,7 +35,8 @@ def separation(directions: Floats, labels: Ints) -> float | None:
 
 
 def _sums(directions: Floats, labels: Ints, count: int) -> Floats:
-    return np.column_stack([np.bincount(labels, column, count) for column in directions.T])
+    sums: Floats = (labels == np.arange(count)[:, None]) @ directions
+    return sums
 
 
 def _seeds(directions: Floats, count: int) -> Floats:

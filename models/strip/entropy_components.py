@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints
+from furnacewatch.models.strip.lanczos import entropic_eigenpairs
 from furnacewatch.models.vectors import row_products, square_distances, unit_rows
 
 _FIT_CHUNK, _CHUNK = 2048, 64  # rows whose kernel values are in memory, or in cache, at once
@@ -26,11 +27,21 @@ class Components:
 
     @classmethod
     def fit(
-        cls, X: Floats, sigma: float, count: int, landmarks: Floats | None = None
+        cls,
+        X: Floats,
+        sigma: float,
+        count: int,
+        landmarks: Floats | None = None,
+        quick: bool = False,
     ) -> "Components":
-        """Exact without `landmarks`. With m of them it takes O(rows m^2) time and O(m^2) memory."""
+        """Exact without `landmarks`. With m of them it takes O(rows m^2) time and O(m^2) memory.
+
+        `quick` gives nearly the same projections, but `ranks` and `eigenvalues` that mean nothing.
+        """
         basis = X if landmarks is None else landmarks
-        eigenvalues, vectors = _eigen(_kernel(X=basis, landmarks=basis, sigma=sigma))
+        matrix = _kernel(basis, basis, sigma)
+        pairs = entropic_eigenpairs(matrix, count) if quick else None
+        eigenvalues, vectors = _leading(*(pairs or np.linalg.eigh(matrix)))
         weights = vectors / np.sqrt(eigenvalues)
         sums = np.sqrt(eigenvalues) * vectors.sum(axis=0)
         if landmarks is not None:
@@ -39,7 +50,7 @@ class Components:
                 features = _kernel(chunk, landmarks, sigma) @ weights
                 gram += features.T @ features
                 totals += features.sum(axis=0)
-            eigenvalues, vectors = _eigen(gram)
+            eigenvalues, vectors = _leading(*np.linalg.eigh(gram))
             weights, sums = weights @ vectors, totals @ vectors
         entropy = sums**2 / (sums @ sums)
         ranks = np.argsort(-entropy, kind="stable")[:count]
@@ -84,8 +95,7 @@ def _exp(exponents: Floats, floor: float) -> Floats:
     return np.exp(np.maximum(exponents, floor, out=exponents), out=exponents)
 
 
-def _eigen(matrix: Floats) -> tuple[Floats, Floats]:
-    values, vectors = np.linalg.eigh(matrix)
+def _leading(values: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     kept = np.flatnonzero(values > _TINY * values[-1])[::-1]
     return values[kept], vectors[:, kept]
 

@@ -57,7 +57,7 @@ class Search:
         candidates = self._candidates(X[sample], metric, self._counts(len(sample), lumpy), len(X))
         ranked = sorted(candidates, key=lambda candidate: candidate.merit, reverse=True)
         best = ranked[0]
-        if len(sample) < len(X):
+        if len(sample) < len(X) or self.learn_metric:  # which was searched the quick way
             best = self._on_all_rows(X, metric, sample, ranked[:_FINALISTS])
         return KecaMap(metric, best.components, best.centres)
 
@@ -84,7 +84,8 @@ class Search:
     ) -> Iterator[_Candidate]:
         rows = X @ metric
         for sigma in self._sigmas(rows):
-            components = Components.fit(rows, sigma, max(counts))
+            # Without a learned metric, the eigenvalues are too crowded for the quick way.
+            components = Components.fit(rows, sigma, max(counts), quick=self.learn_metric)
             projections = components.project(rows)
             for count in counts:
                 kept = projections[:, :count]
@@ -105,8 +106,9 @@ class Search:
         More rows can bring other eigenvectors to the fore, so a width may stop working.
         """
         rows, judged = X @ metric, []
-        for exact in (finalist.components for finalist in finalists):
-            components = Components.fit(rows, exact.sigma, len(exact.ranks), exact.landmarks)
+        for tried in (finalist.components for finalist in finalists):
+            landmarks = tried.landmarks if len(sample) < len(X) else None
+            components = Components.fit(rows, tried.sigma, len(tried.ranks), landmarks)
             judged.append(self._judge(X, components, *components.polar(rows), len(X)))
             if matched_accuracy(finalists[0].labels, judged[-1].labels[sample]) >= _AGREEMENT:
                 return judged[-1]
@@ -123,7 +125,7 @@ class Search:
     def _sigmas(self, rows: Floats) -> list[float]:
         if self.sigma:
             return [self.sigma]
-        squares = square_distances(rows, rows)
+        squares = square_distances(rows, rows)[np.tri(len(rows), k=-1, dtype=bool)]
         apart = squares[squares > 1e-12 * (rows**2).sum(axis=1).max()]
         median = float(np.sqrt(np.median(apart))) if len(apart) else 1.0
         return [share * median for share in (_PAPER_WIDTHS if self.paper else _WIDTHS)]

@@ -148,3 +148,12 @@ def test_the_layout_of_the_rows_changes_nothing(estimator):
         assert np.array_equal(model.predict(other), model.labels_)
     with pytest.raises(ValueError, match="expecting 2 features"):
         model.partial_fit(np.zeros((1, 3)))
+
+
+def test_a_record_with_text_is_refused_alone():
+    model = RiverClusterer(CFTree(2), batch_size=4)
+    stream(model, [(0, 0), (np.float32("nan"), 1), (9, 9)])
+    with pytest.raises(ValueError, match="Bad Input"):
+        stream(model, [("Bad Input", 0)])
+    stream(model, [(0, 1)])
+    assert [model.predict_one({"a": at, "b": at}) for at in (0, 9)] == [0, 1]

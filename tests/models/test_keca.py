@@ -131,3 +131,16 @@ def test_ids_follow_their_members_and_are_never_reused():
     old, new = np.repeat([0, 1, -1], 10), np.repeat([2, 0, 1], 10)
     ids, next_id = ids_by_members(old, np.array([7, 3, 5]), new, 4, 8)
     assert (ids.tolist(), next_id) == ([3, 8, 7, 9], 10)
+
+
+def test_the_quick_components_project_as_the_exact_ones():
+    X = np.random.default_rng(0).normal(size=(500, 2)) + 5 * (np.arange(500) % 3)[:, None]
+    quick, exact = (Components.fit(X, 1.5, 4, quick=quick) for quick in (True, False))
+    assert quick.eigenvalues[-1] != pytest.approx(exact.eigenvalues[-1])  # it took the other way
+    assert quick.project(X) == pytest.approx(exact.project(X), abs=1e-3)
+
+
+def test_clusters_that_are_copies_of_each_other_are_told_apart():
+    cloud = np.random.default_rng(0).normal(size=(200, 3))
+    X = np.vstack([cloud + shift for shift in 30 * np.eye(3)])
+    assert np.bincount(KECAClustering().fit_predict(X)).tolist() == [200] * 3

@@ -64,3 +64,10 @@ def test_a_new_cluster_never_takes_an_id_that_was_in_use():
     ids, next_id = carry_ids(three, ids, three[1:], next_id, reach=3.0)
     ids, next_id = carry_ids(three[1:], ids, np.array([[21.0], [0.0], [9.0]]), next_id, reach=3.0)
     assert (ids.tolist(), next_id) == ([3, 4, 2], 5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_wide_cluster_far_out_is_no_stray(seed):
+    points = np.random.default_rng(seed).normal(size=(2000, 2))
+    points[:70] = 1000 + 30 * points[:70]
+    assert auto_kmeans(points, np.ones(2000), seed=seed).weights.tolist() == [1930, 70]
