@@ -25,6 +25,8 @@ from furnacewatch.daemon.settings_http import Http
 
 MAX_CONFIG_BYTES = 2_000_000
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_WORDS = re.compile(r"channels|categories|[\w.]+\.(password|secret|username|id)")
+_TEXT = "tag:yaml.org,2002:str"
 AnySection = TypeVar("AnySection", bound=Section)
 
 
@@ -118,11 +120,21 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
             seen.add(str(key.value))
+            if _WORDS.fullmatch(str(key.value)):
+                _keep_as_written(value)
         return super().construct_mapping(node, deep)
+
+
+def _keep_as_written(node: yaml.Node) -> None:
+    """A word, a list of words, or a map's keys. YAML would read NO as false and 0101 as 65."""
+    words = [node] if isinstance(node, yaml.ScalarNode) else node.value
+    for word in (it[0] if isinstance(it, tuple) else it for it in words):
+        if word.tag.endswith((":bool", ":int", ":float")):
+            word.tag = _TEXT
 
 
 def _expand_variables(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> str:
@@ -135,7 +147,7 @@ def _expand_variables(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> str:
     return _VARIABLE.sub(value_of, loader.construct_scalar(node))
 
 
-_Loader.add_constructor("tag:yaml.org,2002:str", _expand_variables)
+_Loader.add_constructor(_TEXT, _expand_variables)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _expand_variables)  # no setting is a date
 
 

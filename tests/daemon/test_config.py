@@ -125,3 +125,12 @@ def test_run_answers_a_bad_config_with_one_line_and_exit_2(tmp_path, old, new, m
     )
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("channels", ["[NO, 1.10, 0101]", "{NO: {level: 6}, 1.10: , 0101: }"])
+def test_names_and_passwords_are_taken_as_written(tmp_path, channels):
+    text = CONTRACT.replace("[L06_A, L06_B]", channels).replace("[grade]", "[ON]")
+    config = load(tmp_path, text.replace("group.id: furnacewatch", "sasl.password: 0123456"))
+    assert list(config.monitors["wall"].channels) == ["NO", "1.10", "0101"]
+    assert config.monitors["slabs"].categories == ["ON"]
+    assert config.kafka_properties()["sasl.password"] == "0123456"
