@@ -10,21 +10,23 @@ import sqlalchemy as sa
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.store.database import Store
-from furnacewatch.connectors.store.migrate import REVISIONS, all_tables, prepare, stored_revision
+from furnacewatch.connectors.store.migrate import all_tables, prepare, stored_revision
 
 _ROWS_AT_ONCE = 100  # a snapshot may be megabytes
 
 
 def back_up(store: Store, file: Path) -> int:
-    """Copy one moment of a store, which may be in use. Returns the number of rows."""
+    """Copy one moment of a store, which may be in use. Returns the number of rows.
+
+    The copy keeps the store's format, so that the release before an upgrade can restore it.
+    """
     if file.exists():
         raise InputError(f"{file}: already exists")
     with store.read() as connection:
-        if (revision := stored_revision(connection, store)) != REVISIONS[-1]:
-            why = "is empty" if revision is None else "is older: back it up with its own release"
-            raise InputError(f"store {store.name}: {why}")
+        if (revision := stored_revision(connection, store)) is None:
+            raise InputError(f"store {store.name}: is empty")
     with _scratch_store(file.parent) as (copy, path):
-        prepare(copy)
+        prepare(copy, revision)
         rows = _copy(store, copy)
         copy.close()
         path.chmod(0o600)  # it holds password hashes

@@ -20,10 +20,10 @@ def all_tables() -> sa.MetaData:
     return metadata
 
 
-def prepare(store: Store) -> None:
+def prepare(store: Store, revision: str = REVISIONS[-1]) -> None:
     """Make or upgrade the tables, in one transaction. A newer store is refused untouched."""
     with store.read() as connection:
-        if stored_revision(connection, store) == REVISIONS[-1]:
+        if stored_revision(connection, store) == revision:
             return
         if store.is_sqlite:
             # Pages of this size halve the cost of a snapshot. Only an empty file takes it.
@@ -38,7 +38,7 @@ def prepare(store: Store) -> None:
         config = Config(attributes={"connection": connection})
         folder = str(Path(__file__).with_name("migrations"))
         config.set_main_option("script_location", folder.replace("%", "%%"))
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
 
 
 def one_at_a_time(connection: sa.Connection) -> None:

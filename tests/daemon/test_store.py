@@ -16,7 +16,7 @@ from furnacewatch.connectors.packing import DamagedStateError, pack, unpack
 from furnacewatch.connectors.store import homes, inbox, retention, schema
 from furnacewatch.connectors.store.backup import back_up, restore
 from furnacewatch.connectors.store.database import Store
-from furnacewatch.connectors.store.migrate import all_tables, prepare
+from furnacewatch.connectors.store.migrate import REVISIONS, all_tables, prepare, stored_revision
 from furnacewatch.connectors.store.rejects import Tally
 from furnacewatch.connectors.store.shards import FencedError, ShardRecord
 from furnacewatch.daemon.config import Config, monitor_settings
@@ -211,6 +211,17 @@ def test_a_backup_restores_whole_and_overwrites_nothing(store, new_store, tmp_pa
         back_up(store, file)
     with pytest.raises(InputError, match="not empty"):
         restore(file, other)
+
+
+@pytest.mark.parametrize("revision", REVISIONS[:-1])
+def test_an_older_store_is_backed_up_in_its_own_format(new_store, revision, tmp_path):
+    prepare(older := new_store(), revision)
+    write(older, told(2, 3))
+    back_up(older, file := tmp_path / "backup.db")
+    with closing(Store(f"sqlite:///{file}")) as copy, copy.read() as connection:
+        assert stored_revision(connection, copy) == revision
+    restore(file, newer := new_store())
+    assert contents(newer) == contents(older)
 
 
 def test_another_file_is_no_backup(store, tmp_path):
