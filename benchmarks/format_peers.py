@@ -10,13 +10,12 @@ import sys
 from base64 import b64decode
 from collections import defaultdict
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partialmethod
 from inspect import isgeneratorfunction
 from io import BytesIO
 
 import fastavro
 import orjson
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from line_protocol_parser import parse_line
 from pysparkplug._protobuf import Payload
@@ -83,17 +82,13 @@ class Formats:
         reading = orjson.loads(message.value())
         yield reading["ts"], split(reading["tag"]), reading["value"]
 
-    def telegraf(self, message):
-        time, asset, fields = self.telegraf_rows(message)
+    def telegraf(self, message, read=telegraf_rows):
+        time, asset, fields = read(self, message)
         good = fields.pop("Quality").endswith("(0x0)")
         for name, value in fields.items():
             yield time, (asset, name), value if good else None
 
-    def telegraf_influx(self, message):
-        time, asset, fields = self.influx(message)
-        good = fields.pop("Quality").endswith("(0x0)")
-        for name, value in fields.items():
-            yield time, (asset, name), value if good else None
+    telegraf_influx = partialmethod(telegraf, read=influx)
 
     def kepware(self, message):
         for it in orjson.loads(message.value())["values"]:
@@ -180,34 +175,18 @@ class Frames:
 
 
 def main(preset, bootstrap, topic, output, registry, *channels):
-    import sklearn
-
-    sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
     read = getattr(Formats(registry), preset.replace("-", "_"))
     frames = Frames(read) if isgeneratorfunction(read) else None
     model, pick, rows = peers.betula(), operator.itemgetter(*channels), []
-    tuning = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "enable.auto.commit": False}
-    consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": "peer", **tuning})
-    consumer.assign([TopicPartition(topic, at, OFFSET_BEGINNING) for at in range(PARTITIONS)])
-    producer = Producer({"bootstrap.servers": bootstrap, "queue.buffering.max.messages": 0})
+    consumer, producer = peers.connect(bootstrap, topic)
     while True:
         messages = consumer.consume(peers.POLL, 0.05)
         rows += frames.rows(messages) if frames else map(read, messages)
         # In a backlog the model gets many rows at once.
         if rows and (len(rows) >= peers.POLL or len(messages) < peers.POLL):
-            judged = model.judge(peers.matrix([row[2] for row in rows], channels, pick))
-            for (time, asset, _), profile, score in zip(rows, *judged, strict=True):
-                verdict = {
-                    "id": f"{asset}:{time}",
-                    "time": time,
-                    "asset": asset,
-                    "state": "monitoring",
-                    "score": score,
-                    "outlier": score > 1,
-                    "model_version": 1,
-                    "profile": profile,
-                }
-                producer.produce(output, orjson.dumps(verdict), asset)
+            times, assets, cells = zip(*rows, strict=True)
+            judged = model.judge(peers.matrix(cells, channels, pick))
+            peers.send_verdicts(producer, output, times, assets, *judged)
             rows.clear()
         producer.poll(0)
 

@@ -10,8 +10,6 @@ import os
 import re
 import shutil
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections import deque
@@ -24,10 +22,11 @@ import polars as pl
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from benchmarks.format_peers import LATENESS, PARTITIONS
+from benchmarks.processes import start_peer, usual_daemon
 from benchmarks.timing import Timing, in_turns
 from furnacewatch.connectors.kafka.properties import for_consumer
 from furnacewatch.connectors.simulator.wall import Wall
-from tests.daemon_process import COMMAND, Daemon
+from tests.daemon_process import COMMAND
 from tests.formats.registry import Registry
 from tests.formats.shapes import SHAPES, WIDE, patient, produce
 from tests.servers.kafka import Broker, Kafka
@@ -168,22 +167,14 @@ def _seeded_store(folder, plant):
 def _start_daemon(stack, plant, settings, store, output):
     monitor = patient(settings, f"{LATENESS}m") | {"topic": plant.topic}
     monitor |= {"kind": "profile", "channels": _CHANNELS, "output": output}
-    folder = stack.enter_context(tempfile.TemporaryDirectory())
-    shutil.copy(store, folder)
-    daemon = Daemon(folder, plant.kafka.properties(), {"wall": monitor})
-    del daemon.config["commit_interval"], daemon.config["snapshot_interval"]
+    daemon = usual_daemon(stack, plant.kafka.properties(), {"wall": monitor})
+    shutil.copy(store, daemon.config_file.parent)
     return stack.enter_context(daemon)
 
 
 def _start_peer(stack, plant, output):
-    command = [sys.executable, "-m", "benchmarks.format_peers", plant.preset, plant.kafka.bootstrap]
-    # This machine's override would hold the peer's BLAS to an older processor's kernels.
-    env = {name: value for name, value in os.environ.items() if "OPENBLAS" not in name}
-    env |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
-    arguments = [plant.topic, output, plant.registry.url, *_CHANNELS]
-    process = stack.enter_context(subprocess.Popen([*command, *arguments], env=env))
-    stack.callback(process.kill)
-    return process
+    places = plant.kafka.bootstrap, plant.topic, output, plant.registry.url
+    return start_peer(stack, "format_peers", plant.preset, *places, *_CHANNELS)
 
 
 def _measure(plant, store, hours, rounds):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from furnacewatch.connectors.batch import Layout, Records, Reject
+from furnacewatch.connectors.durations import DAY_MS, wall_millis
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats.assembly.births import Birth
 from furnacewatch.connectors.formats.assembly.sparkplug import metric_fields, read_messages
@@ -20,7 +21,7 @@ from furnacewatch.connectors.formats.limits import MAX_PATH_STEPS
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.stamps import Times
-from furnacewatch.connectors.formats.values import NO_TIME, name_in, numbers
+from furnacewatch.connectors.formats.values import NO_TIME, Stamps, name_in, numbers
 
 # A field that gives each preset away. The first that most records have wins.
 _SIGNS = {
@@ -36,7 +37,9 @@ _TAG_FIELDS = ("tag", "tagpath", "tagname", "tag_name", "signal", "sensor", "poi
 _VALUE_FIELDS = ("value", "val", "v")
 _TIME_FIELDS = ("ts", "timestamp", "timestamp_ms", "time", "t")
 _QUALITY_FIELDS = ("quality", "q", "status", "statuscode")
+_DIALECTS = {"192": "opcda", "216": "opcda", "1": "boolean", "True": "boolean"}  # by the usual code
 _MOST_FIELDS_OF_A_READING = 10
+_YEAR_2000 = 946_684_800_000
 
 
 @dataclass(slots=True)
@@ -75,15 +78,16 @@ def guess(records: Records, **avro: Any) -> Format | None:
     avro = {name: value for name, value in avro.items() if value}
     binary = ("iba", "iba-grouped", "sparkplug")
     for base in ({"preset": "json"}, *([{"preset": "avro", **avro}] if avro else [])):
-        tops = Documents(Format(**base)).read(records, Refusals()).descend(None)
-        objects = tops.take(np.flatnonzero([isinstance(item, dict) for item in tops.items.cells]))
+        objects = _objects_in(Documents(Format(**base)).read(records, Refusals()).descend(None))
         if 2 * len(objects) > len(payloads):
             return _guess_mapping(base, objects)
     for preset in (*binary, "telegraf-influx"):
         if 2 * len(survey(Format(preset=preset), records).rejects) < len(records):
             return Format(preset=preset)
     if 2 * framed > len(payloads):
-        raise InputError("the records look like Avro: name its Schema Registry or schema files")
+        raise InputError(
+            "the records look like Avro: give --set format.registry=URL or format.schemas=FILE"
+        )
     return None
 
 
@@ -103,7 +107,28 @@ def _guess_mapping(base: dict[str, Any], objects: Scope) -> Format:
                 return format
     elif mostly("Signal") and mostly("ValueType", "Value"):
         return Format(**base | {"preset": "iba" if mostly("ValueType") else "iba-grouped"})
-    return Format(**base | _reading_fields(objects))
+    each = _array_within(objects)
+    settings = _reading_fields(_objects_in(objects.descend(each)))
+    return Format(**base | ({"each": each} if each else {}) | settings)
+
+
+def _objects_in(scope: Scope) -> Scope:
+    return scope.take(np.flatnonzero([isinstance(item, dict) for item in scope.items.cells]))
+
+
+def _array_within(objects: Scope) -> str | None:
+    """The key of an array of objects that holds more numbers than all the other fields."""
+    counts: Counter[str | None] = Counter({None: 0})
+    for item in objects.items.cells:
+        counts[None] += _count_numbers(item)
+        for key, value in item.items():
+            if isinstance(value, list) and key.isidentifier():
+                counts[key] += sum(map(_count_numbers, value))
+    return counts.most_common(1)[0][0]
+
+
+def _count_numbers(item: object) -> int:
+    return sum(isinstance(value, int | float) for _, value in _scalars(item, set()))
 
 
 def _reading_fields(objects: Scope) -> dict[str, Any]:
@@ -116,12 +141,24 @@ def _reading_fields(objects: Scope) -> dict[str, Any]:
     )
     if not tag or not value or len(keys) > _MOST_FIELDS_OF_A_READING:
         return {}
-    settings: dict[str, Any] = {"tag": tag, "value": value, "time": time}
+    settings: dict[str, Any] = {"tag": tag, "value": value}
+    settings["time"] = time or _field_of_times(objects, besides=(tag, value))
     if quality := next((key for key in counts if key.lower() in _QUALITY_FIELDS), None):
-        usual = Counter(map(str, objects.column([quality]).cells)).most_common(1)[0][0]
-        dialect = {"192": "opcda", "1": "boolean", "True": "boolean"}.get(usual, "opcua")
+        codes = Counter(str(it) for it in objects.column([quality]).cells if it is not None)
+        dialect = _DIALECTS.get(max(codes, key=codes.__getitem__, default=""), "opcua")
         settings |= {"quality": quality, "dialect": "ignition" if tag == "tagPath" else dialect}
     return settings
+
+
+def _field_of_times(objects: Scope, besides: tuple[str, ...]) -> str | None:
+    """The first field of the readings, or around them, in which most hold a time of this age."""
+    stamps = Stamps(Layout(None, None, ()))
+    for name in _flat_rows(objects)[-1]:
+        if name not in besides:
+            times = stamps.read(objects.column([name]).cells)
+            if np.mean((times > _YEAR_2000) & (times < wall_millis() + DAY_MS)) > 0.5:
+                return name
+    return None
 
 
 def _readings(

@@ -44,7 +44,12 @@ def init(
     from dataclasses import replace
 
     from furnacewatch.daemon.connect import draft, topics
-    from furnacewatch.daemon.connect.writing import SCHEMA_FILE, config_text, secret_variables
+    from furnacewatch.daemon.connect.writing import (
+        SCHEMA_FILE,
+        config_text,
+        lacks_on_blast_test,
+        secret_variables,
+    )
 
     if out.exists() and not force:
         raise InputError(f"{out} exists: choose another name with --out, or give --force")
@@ -65,7 +70,8 @@ def init(
     variables = secret_variables(properties).items()
     tell([*drafted.notes, *(f"{key} was not written: export it as {it}." for key, it in variables)])
     typer.echo(f"Wrote {out}: {printable(draft.summary(drafted))}")
-    typer.echo(f"Read it through, then: furnacewatch check --config {out}")
+    blast = " and set the on-blast test (`running`)" * lacks_on_blast_test(drafted)
+    typer.echo(f"Read it through{blast}, then: furnacewatch check --config {out}")
 
 
 @commands.command()

@@ -1,5 +1,6 @@
 """Work out a monitor's settings from a sample of a topic, or from a file."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from furnacewatch.connectors.batch import Records
+from furnacewatch.connectors.batch import Records, Reject
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats.patterns import compile_pattern
 from furnacewatch.connectors.formats.settings import Format, presets
@@ -21,11 +22,13 @@ from furnacewatch.connectors.tables.long import usual_interval
 from furnacewatch.connectors.tables.reader import read_table
 from furnacewatch.connectors.tables.table import Dialect, Table, listed
 from furnacewatch.daemon import inference
-from furnacewatch.daemon.config import monitor_settings
+from furnacewatch.daemon.config import monitor_settings, validate
 from furnacewatch.daemon.connect import names, topics
 from furnacewatch.daemon.file_options import FileOptions
 from furnacewatch.daemon.inference import Fields
 from furnacewatch.daemon.recording import load
+
+_FLAGS = {"future": "timezone=Asia/Shanghai", "no usable time": "'time_format=%d.%m.%Y %H:%M:%S'"}
 
 
 @dataclass(slots=True)
@@ -54,8 +57,9 @@ def from_file(path: Path, options: FileOptions) -> Draft:
 def from_topic(kafka: Mapping[str, str], topic: str, options: FileOptions, wait: float) -> Draft:
     fields = inference.stated_fields(options) | {"topic": topic}
     records = _sample(kafka, fields, wait)
-    draft, format = Draft(fields), inference.reading_settings(fields).format
-    found = survey(format, records)
+    draft, stated = Draft(fields), inference.reading_settings(fields)
+    format = stated.format
+    found = survey(format, records, stated.layout())
     if not found.names:
         cause = next(iter(topics.reject_lines(found.rejects)), "its records hold no number")
         raise InputError(f"topic {topic}: nothing could be read; {cause}")
@@ -66,7 +70,11 @@ def from_topic(kafka: Mapping[str, str], topic: str, options: FileOptions, wait:
     settings = monitor_settings(draft.fields)
     rows, rejects = topics.decode(settings.format, settings.layout(), records)
     if rows.is_empty() and rejects:
-        raise InputError(f"topic {topic}: no row could be read; {topics.reject_lines(rejects)[0]}")
+        raise InputError(f"topic {topic}: no row could be read; {_advice(rejects)}")
+    if rejects:
+        draft.notes.append(f"Of {len(records):,} records, {_advice(rejects)}")
+    if not settings.time and not format.time and format.encoding != "sparkplug":
+        draft.notes.append("No field holds a time, so each record's Kafka timestamp is used.")
     if not format.assembles and "channels" not in inference.stated_fields(options):
         _leave_out_non_readings(draft, rows)
     if isinstance(labels := draft.fields.get("labels"), dict) and labels.get("topic"):
@@ -95,7 +103,9 @@ def _sample(kafka: Mapping[str, str], fields: Fields, wait: float) -> Records:
     given = fields.get("format") or {}
     stated = {"preset": given} if isinstance(given, str) else dict(given)
     if not stated.keys() & {"preset", "encoding", "tag", "each"}:
-        found = guess(records, registry=stated.get("registry"), schemas=stated.get("schemas"))
+        avro = {name: stated[name] for name in ("registry", "schemas") if name in stated}
+        validate(Format, avro, "format.")
+        found = guess(records, **avro)
         if found is None:
             raise InputError(
                 f"topic {topic}: no known format reads {topics.excerpt(records.payloads[-1])}"
@@ -105,6 +115,13 @@ def _sample(kafka: Mapping[str, str], fields: Fields, wait: float) -> Records:
     if "sparkplug" in (stated.get("preset"), stated.get("encoding")):  # names come with a birth
         return sample(kafka, topic, partitions, wait=wait, oldest=True) or records
     return records
+
+
+def _advice(rejects: list[Reject]) -> str:
+    """The commonest reason, and the flag that usually mends it."""
+    [(reason, _)] = Counter(reject.reason for reject in rejects).most_common(1)
+    flag = f". Try, for example, --set {_FLAGS[reason]}" if reason in _FLAGS else ""
+    return topics.reject_lines(rejects)[0] + flag
 
 
 def _beyond_preset(format: Format) -> Fields:
@@ -138,8 +155,6 @@ def _draft_rows(draft: Draft, found: Survey, records: Records, options: FileOpti
     if not fields.get("asset"):
         fields["asset"] = _asset_field(table.frame) or _asset_key(records)
     fields["time"] = fields.get("time") or find_time(table, set())
-    if fields["time"] is None:
-        draft.notes.append("No field holds a time, so each record's Kafka timestamp is used.")
     draft.fields = inference.with_channels(fields, table, options)
     draft.notes += table.notes
 

@@ -69,7 +69,7 @@ def reject_lines(rejects: list[Reject]) -> list[str]:
 
 
 def excerpt(payload: bytes | None) -> str:
-    return repr((payload or b"")[:160].decode(errors="replace"))
+    return repr((payload or b"")[:100].decode(errors="replace"))
 
 
 def _table(batch: Batch, layout: Layout) -> pl.DataFrame:

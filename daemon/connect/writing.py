@@ -27,6 +27,10 @@ def secret_variables(kafka: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def lacks_on_blast_test(draft: Draft) -> bool:
+    return draft.fields["kind"] in ("profile", "silicon") and "running" not in draft.fields
+
+
 def config_text(name: str, draft: Draft, kafka: Mapping[str, str]) -> str:
     hidden = {key: f"${{{variable}}}" for key, variable in secret_variables(kafka).items()}
     settings = part(draft.fields["kind"], "settings").Settings
@@ -45,7 +49,7 @@ def config_text(name: str, draft: Draft, kafka: Mapping[str, str]) -> str:
         "monitors:",
         *(line.removesuffix(" {}") for line in _yaml({name: {}}, 2, flow=False)),
         *_block(_monitor_fields(name, draft, settings), settings, 4),
-        *([] if "running" in draft.fields else _on_blast_hint(draft)),
+        *(_on_blast_hint(draft) if lacks_on_blast_test(draft) else []),
     ]
     return "\n".join(lines) + "\n"
 
@@ -87,8 +91,6 @@ def _block(fields: dict[str, Any], section: type[BaseModel], indent: int) -> lis
 
 
 def _on_blast_hint(draft: Draft) -> list[str]:
-    if draft.fields["kind"] not in ("profile", "silicon"):
-        return []
     channel, usual = draft.blast or ("blast_flow", 2000)
     seen = f" In the sample {channel} was usually {usual:.6g}." if draft.blast else ""
     advice = f"Set the on-blast test, so that a stop is neither learned nor flagged.{seen}"

@@ -8,7 +8,7 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats import limits
 from furnacewatch.connectors.formats.assembly.tags import assemble
 from furnacewatch.connectors.formats.settings import Format
-from tests.formats.wire import MINUTE, START, Topic, interleaved, numbered, sent
+from tests.formats.wire import MINUTE, START, Topic, interleaved, numbered, released_snapshot, sent
 
 
 def tags(channels=("a",), partitions=1, asset=None, **format):
@@ -127,12 +127,12 @@ def test_a_snapshot_of_another_format_is_passed_over(before, after):
     assert topic.minutes == [(0, 2)]
 
 
-def test_frames_kept_back_in_a_backlog_survive_a_restart_and_come_out_when_it_ends():
-    topic = tags().send(*steady(range(2500)))
-    assert topic.rows == []
-    topic.channels = ("new", "a")
+def test_frames_that_a_released_snapshot_kept_back_come_out_without_a_new_record():
+    """It was taken after ten minutes of a reading a second, whose value was its minute."""
+    topic = Topic("tags", ("new", "a"))
+    topic.start(released_snapshot("tags"))
     topic.restart().wait(0, at_end=set())
-    assert topic.minutes[:2490] == [(minute, None, minute) for minute in range(2490)]
+    assert topic.minutes == [(minute, None, minute) for minute in range(9)]
 
 
 def test_silence_closes_a_frame_only_once_its_time_has_run_out():

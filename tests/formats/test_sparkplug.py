@@ -4,7 +4,7 @@ from pysparkplug._protobuf import Payload
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats.assembly import births
-from tests.formats.wire import MINUTE, START, Topic, sent
+from tests.formats.wire import MINUTE, START, Topic, released_snapshot, sent
 
 
 def record(kind, payload, partition=0, **more):
@@ -52,6 +52,13 @@ def test_aliases_outlive_a_restart_and_change_with_a_rebirth():
     topic = Topic("sparkplug", ("a", "b")).send(birth(0, a=1.0, b=2.0)).wait().restart()
     topic.send(data(1, 3.0), birth(2, b=4.0, a=5.0), data(3, 6.0)).wait()
     assert topic.minutes == [(0, 1, 2), (1, 3, 2), (2, 5, 4), (3, 5, 6)]
+
+
+def test_a_released_snapshot_gives_its_aliases_and_its_waiting_message():
+    topic = Topic("sparkplug")
+    topic.start(released_snapshot("sparkplug"))
+    topic.ends[0] = 2
+    assert topic.send(data(2, -3, DataType.INT16)).wait().minutes == [(1, -2), (2, -3)]
 
 
 def test_late_data_is_not_read_with_the_aliases_of_a_later_birth():

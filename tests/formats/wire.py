@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -49,6 +50,10 @@ def numbered(records, ends=None):
         record.offset = ends.get(record.partition, 0)
         ends[record.partition] = record.offset + 1
     return records
+
+
+def released_snapshot(preset):
+    return (Path(__file__).with_name("snapshots") / f"0.1.0-{preset}.bin").read_bytes()
 
 
 def poll(records):

@@ -32,10 +32,6 @@ from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.values import stamped, why_future
 from furnacewatch.connectors.packing import pack
 
-# In a backlog, frames go out many at a time: a monitor costs more per call than per row.
-_BACKLOG_RECORDS = 500
-_BACKLOG_VALUES = 1 << 20
-
 
 @dataclass(slots=True)
 class _Stored:
@@ -59,7 +55,6 @@ class Assembler(Decoder):
         self._clocks = Clocks(format)
         self._waiting = Waiting()
         self._serial = 0
-        self._backlog = False
 
     @abstractmethod
     def _gather(self, poll: Records, refusals: Refusals) -> None:
@@ -68,8 +63,7 @@ class Assembler(Decoder):
     def decode(self, records: Records) -> Batch:
         refusals = Refusals()
         self._gather(records, refusals)
-        self._backlog = len(records) >= _BACKLOG_RECORDS
-        batch = self._release(_BACKLOG_VALUES if self._backlog else 0)
+        batch = self._release()
         batch.rejects += refusals.rejects(records)
         if len(records) and self._waiting_bytes() > limits.MAX_WAITING_BYTES:
             batch.rejects.append(self._shed(records))
@@ -94,14 +88,13 @@ class Assembler(Decoder):
         self._waiting.add(waiting[~slotted | (waiting[:, SLOT] >= 0)])
 
     def propose(self, at_end: set[int], now: float) -> bytes | None:
-        # When a backlog ends with frames in hand, a mark that closes nothing new lets them go.
-        overdue = self._frames.finished_values > 0 and not self._backlog
-        self._backlog = False
-        return self._clocks.propose(at_end, now, self._frames.closed - overdue, self._waiting.copy)
+        # A snapshot may hold finished frames. A mark that closes nothing new lets them go.
+        closed = self._frames.closed - self._frames.has_finished
+        return self._clocks.propose(at_end, now, closed, self._waiting.copy)
 
     def close(self, mark: bytes) -> Batch:
         self._clocks.expect(mark)
-        return self._release(0)
+        return self._release()
 
     def expect(self, marks: list[bytes]) -> None:
         for mark in marks:
@@ -131,14 +124,13 @@ class Assembler(Decoder):
             readings = readings[readings[:, AT] >= 0]
         self._waiting.add(readings)
 
-    def _release(self, least_values: int) -> Batch:
+    def _release(self) -> Batch:
         floor = self._clocks.floor()
         rejects: list[Reject] = []
         if floor > self._frames.closed:
             readings, rejects = self._resolve(self._waiting.take(floor))
             self._frames.close(readings, floor)
-        enough = self._frames.finished_values > least_values
-        batch = self._frames.take() if enough else empty_batch(self.layout)
+        batch = self._frames.take() if self._frames.has_finished else empty_batch(self.layout)
         batch.rejects = rejects
         return batch
 

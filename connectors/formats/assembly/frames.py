@@ -36,7 +36,7 @@ class StoredFrames:
     channels: list[str]
     held: np.ndarray  # assets x channels x state
     closed: int
-    keys: np.ndarray  # the time and asset of each finished frame not yet taken
+    keys: np.ndarray  # the time and asset of each finished frame that 0.1.0 had kept back
     values: np.ndarray
 
 
@@ -55,7 +55,6 @@ class Frames:
     def __init__(self, format: Format, layout: Layout) -> None:
         self.every, self.hold = millis(format.every), millis(format.hold)
         self.closed = 0  # the frames before this time are finished
-        self.finished_values = 0
         self._finished: list[tuple[NDArray[np.int64], NDArray[np.float64]]] = []
         self._layout = layout
         self._pattern = compile_pattern(format.pattern or "{channel}")
@@ -71,6 +70,10 @@ class Frames:
     def names_assets(self) -> bool:
         """Whether a tag alone says which asset it belongs to."""
         return "asset" in self._pattern.groupindex or not self._layout.asset
+
+    @property
+    def has_finished(self) -> bool:
+        return bool(self._finished)
 
     def slot(self, tag: object, asset: object = DEFAULT_ASSET) -> int:
         column, own_asset = self.split(tag)
@@ -106,12 +109,11 @@ class Frames:
             )
             if rows:
                 self._finished.append((keys[:rows].copy(), values[:rows].copy()))
-                self.finished_values += rows * self._width
 
     def take(self) -> Batch:
         """The finished frames, by time and then by asset name."""
         keys, values = self._joined()
-        self._finished, self.finished_values = [], 0
+        self._finished = []
         times, texts = keys[:, 0].copy(), np.empty((len(keys), len(self._layout.texts)), object)
         assets, partitions = keys[:, 1].astype(np.int32), np.zeros(len(keys), np.int32)
         values = values[:, : len(self._columns)]
@@ -136,7 +138,7 @@ class Frames:
         rows = stored.keys[:, 1] < len(self._names)
         values = np.full((rows.sum(), self._width), np.nan)
         values[:, columns[kept]] = stored.values[rows][:, kept]
-        self._finished, self.finished_values = [(stored.keys[rows], values)], values.size
+        self._finished = [(stored.keys[rows], values)] if len(values) else []
         return slots.ravel()
 
     def _joined(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
