@@ -162,10 +162,10 @@ def test_rejects_that_are_read_again_after_a_crash_are_not_counted_again(store):
     for _ in range(2):
         shard = Relay(context, "rows", 0, "topic")
         for shard.progress.offsets[0], rejects in polls:
-            shard.reject(rejects)
+            shard.rejections.add(shard.progress, rejects)
             with store.write() as connection:
-                shard.save_counted(connection)
-        counts.append(shard.tally.counts.total())
+                shard.rejections.save(connection, shard.progress)
+        counts.append(shard.rejections.tally.counts.total())
     assert counts == [2, 0]
 
 
