@@ -18,6 +18,10 @@ _OPTIONS = str(Path(__file__).with_name("arrays.py"))
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, py_func: Callable[..., Any]) -> None:
+        super().__init__(py_func)
+        _digest(py_func.__code__.co_filename)  # now, in case the file is replaced while we run
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first load its whole compiler, which takes 0.3 s and serves only a miss."""
         rtsys.initialize(target_context)

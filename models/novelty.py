@@ -142,7 +142,7 @@ def _tail_limits(X: Floats, rate: float) -> Floats:
     shoulder, tail, observed = quantiles(X, 0.75, 0.95, 1 - rate)
     steepness = np.minimum(tail / np.maximum(shoulder, 1e-9), 10.0)
     projected = 1.25 * tail * steepness ** (math.log(0.05 / rate) / math.log(5))
-    return np.minimum(observed, projected)
+    return np.asarray(np.minimum(observed, projected))
 
 
 def _gaussian_limit(width: int) -> float:

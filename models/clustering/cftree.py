@@ -45,6 +45,9 @@ class Leaves(NamedTuple):
     def blank(cls, count: int, columns: int) -> Self:
         return cls(np.zeros(count), np.zeros((count, columns)), np.zeros((count, columns)))
 
+    def dense(self) -> "Leaves":
+        return Leaves(dense(self.weights), dense(self.means), dense(self.squares))
+
     def take(self, chosen: Array | slice) -> "Leaves":
         return Leaves(self.weights[chosen], self.means[chosen], self.squares[chosen])
 
@@ -61,7 +64,7 @@ class Leaves(NamedTuple):
     def pool(self, labels: Ints) -> "Leaves":
         """One feature for each label from 0 to the highest."""
         pooled = Leaves.blank(labels.max() + 2, self.means.shape[1])  # and a spare for the kernel
-        cfnodes.pool(*pooled, *map(dense, self), labels)
+        cfnodes.pool(*pooled, *self.dense(), labels)
         return pooled.take(slice(-1))
 
 
@@ -142,7 +145,7 @@ class Tree:
 
     def add(self, entries: Leaves) -> None:
         """Learn cluster features, such as another tree's leaves. No time passes."""
-        self._add(*map(dense, entries))
+        self._add(*entries.dense())
 
     def forget(self, factor: float) -> None:
         """Scale all weights down, and free the leaves that have faded."""

@@ -27,7 +27,7 @@ class _StreamClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     n_clusters: int | None
     max_clusters: int
     max_leaves: int
-    _clusters: Leaves | None
+    _clusters: Leaves | None = None
 
     def _cluster(self) -> Leaves:
         raise NotImplementedError
@@ -37,22 +37,25 @@ class _StreamClusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return len(self._current().weights)
 
     def _current(self) -> Leaves:
-        if getattr(self, "_clusters", None) is None:
+        if self._clusters is None:
             check_is_fitted(self, "tree_")
             self._clusters = self._cluster()
         return self._clusters
 
     def _rows(self, X: ArrayLike, reset: bool) -> Floats:
-        # scikit-learn's checks take as long as learning 500 rows, and a plain array needs none.
-        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size
-        if (
-            not plain
-            or reset
-            or hasattr(self, "feature_names_in_")
-            or X.shape[1] != self.n_features_in_
-        ):
+        if reset or not self._is_plain(X):
             X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
         return _bounded(dense(X))
+
+    def _is_plain(self, X: object) -> bool:
+        """Whether X can do without scikit-learn's checks, which cost as much as 500 rows."""
+        return (
+            type(X) is np.ndarray
+            and X.dtype.kind == "f"
+            and X.shape[1:] == (self.n_features_in_,)
+            and len(X) > 0
+            and not hasattr(self, "feature_names_in_")
+        )
 
     def _forget_fit(self) -> None:
         for name in ("tree_", "labels_", "_clusters"):
@@ -281,7 +284,7 @@ class TwoStep(_StreamClusterer):
         return numbers, np.frompyfunc(_level_name, 1, 1)(table[:, chosen])
 
     def _encode(self, numbers: Floats, categories: Array) -> Floats:
-        standard = numbers - self._origin
+        standard: Floats = numbers - self._origin
         standard /= self._scale
         if not self.levels_:
             return standard

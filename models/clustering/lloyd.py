@@ -56,7 +56,7 @@ class Cloud:
     ) -> Clustering:
         least, changed = np.empty(len(labels)), np.full(len(centres), not measured)
         _lloyd(self.points, self._columns, self.weights, centres, distances, labels, least, changed)
-        totals = np.bincount(labels, self.weights)
+        totals = dense(np.bincount(labels, self.weights))
         order = (-totals).argsort(kind="stable")[: np.count_nonzero(totals)]
         distances = distances[order]
         _relabel(distances, labels := np.full(len(labels), -1), least, changed)

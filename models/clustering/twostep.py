@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from furnacewatch.models.arrays import Flags, Floats, Ints, allocating_kernel, dense, kernel
+from furnacewatch.models.arrays import Flags, Floats, Ints, allocating_kernel, kernel
 from furnacewatch.models.clustering.cfnodes import absorb, hold, merge_cost
 from furnacewatch.models.clustering.cftree import Leaves, Tree
 
@@ -140,7 +140,7 @@ def closest(entries: Leaves, clusters: Leaves, continuous: int) -> tuple[Ints, F
     """Each entry's cheapest cluster to merge with, and the cost."""
     labels, costs = np.empty(len(entries.weights), np.int64), np.empty(len(entries.weights))
     with_spare = clusters.join(clusters.take(slice(1)))
-    _assign(*with_spare, *map(dense, entries), continuous, labels, costs)
+    _assign(*with_spare, *entries.dense(), continuous, labels, costs)
     return labels, costs
 
 
