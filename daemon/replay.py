@@ -22,7 +22,8 @@ from furnacewatch.daemon.tables import (
 )
 from furnacewatch.daemon.verdicts import numeric_columns
 
-_CHUNK_CELLS = 1 << 20
+_CHUNK_CELLS = 1 << 20  # few enough to stay in the cache
+_CHUNK_ROWS_PER_ASSET = 500  # enough to pay for a call
 _TIMELINE_STEPS = 2000
 _END_OF_TIME = 2**62
 
@@ -35,8 +36,9 @@ class Replayed:
     incidents: pl.DataFrame
     events: pl.DataFrame
     series: dict[str, pl.DataFrame]
-    judged: pl.DataFrame  # in each asset's time order, with each verdict's `row` in the batch
-    running: pl.Series | None  # the on-blast channel, by `row`
+    # The verdicts in each asset's time order, with their `row` of the recording and, as `blast`,
+    # the value of the on-blast channel if there is one.
+    judged: pl.DataFrame
 
     @property
     def assets(self) -> list[str]:
@@ -49,25 +51,20 @@ class Replayed:
         judged = self.judged.filter(own)
         step = pl.int_range(pl.len()) // -(-len(judged) // _TIMELINE_STEPS)
         latest = ["time", "state", "model_version", *numeric_columns(pipeline.kind)]
-        timeline = (
-            judged.group_by(step=step, maintain_order=True)
-            .agg(
-                pl.col(latest).drop_nulls().last(),
-                pl.col("score").max(),
-                outliers=pl.col("outlier").sum(),
-            )
-            .drop("step")
+        steps = judged.group_by(step=step, maintain_order=True).agg(
+            pl.col(latest).drop_nulls().last(),
+            pl.col("score").max(),
+            pl.col("^blast$").mean(),
+            outliers=pl.col("outlier").sum(),
         )
-        channels = timeline.select("time")
-        if self.running is not None:
-            blast = self.running.gather(judged["row"]).to_frame("blast")
-            means = blast.group_by(step=step, maintain_order=True).mean()["blast"]
-            channels = channels.with_columns(means.alias(self.running.name))
+        channels = steps.select("time")
+        if running := pipeline.settings.running:
+            channels = channels.with_columns(steps["blast"].alias(running.channel))
         return Past(
             pipeline.settings,
             asset,
             pipeline.assets[asset].watcher.view(),
-            timeline,
+            steps.drop("step", "blast", strict=False),
             channels,
             self.incidents.filter(own),
             self.events.filter(own),
@@ -85,42 +82,46 @@ def replay(
     pipeline, rows = Pipeline(name, settings), recording.lazy_rows
     if recording.labels is not None:
         _post_labels(pipeline, recording.labels, set(rows.asset_names))
-    tables, blast = [], np.empty(len(rows) if settings.running else 0)
+    tables = []
     with threadpool_limits(1):
         for batch in _chunks(recording, pipeline):
-            if settings.running:
-                column = settings.layout().channels.index(settings.running.channel)
-                blast[batch.positions] = batch.values[:, column]
-            tables.append(verdicts_table(pipeline.process(batch)).drop("number"))
+            tables.append(_judge(pipeline, batch))
             progress(len(batch))
         for asset in pipeline.assets.values():
             asset.open_labels(before=_END_OF_TIME)
-    judged = pl.concat(tables).rename({"position": "row"})
-    changes = pipeline.changes
-    entries = changes.entries
+    judged, changes = pl.concat(tables), pipeline.changes
     return Replayed(
         pipeline,
         rows.asset_names,
         _in_input_order(judged, rows),
         incidents_table(incident.row() for incident in changes.incidents.values()),
         events_table({event.id: event._asdict() for event in changes.events}.values()),
-        series_tables((it.series, it.asset, it.time, it.fields) for it in entries.values()),
+        series_tables((it.series, it.asset, it.time, it.fields) for it in changes.entries.values()),
         judged,
-        settings.running and pl.Series(settings.running.channel, blast, nan_to_null=True),
     )
 
 
+def _judge(pipeline: Pipeline, batch: Batch) -> pl.DataFrame:
+    table = verdicts_table(pipeline.process(batch)).drop("number").rename({"position": "row"})
+    if running := pipeline.settings.running:
+        column = pipeline.settings.layout().channels.index(running.channel)
+        return table.with_columns(pl.Series("blast", batch.values[:, column], nan_to_null=True))
+    return table
+
+
 def _chunks(recording: Recording, pipeline: Pipeline) -> Iterator[Batch]:
-    """Asset after asset, each in time order. Their `positions` are rows of the recording."""
+    """Grouped batches that keep each asset's time order. `positions` count the recording's rows."""
     rows = recording.lazy_rows
-    order = np.lexsort((rows.times,) if pipeline.kind.pooled else (rows.times, rows.assets))
+    by_time = pipeline.kind.pooled or (rows.times[1:] >= rows.times[:-1]).all()
+    order = np.lexsort((rows.times,) if by_time else (rows.times, rows.assets))
     in_file_order = (order[1:] > order[:-1]).all()
     size = _CHUNK_CELLS // (len(pipeline.settings.channels) + 20)
+    size = max(size, _CHUNK_ROWS_PER_ASSET * len(rows.asset_names))
     for start in range(0, len(order), size):
         part = slice(start, start + size)
         batch = rows.take(part) if in_file_order else recording.rows.take(order[part])
         batch.positions = order[part]
-        yield batch
+        yield pipeline.group(batch)
 
 
 def _post_labels(pipeline: Pipeline, labels: Batch, assets: set[str]) -> None:
@@ -131,7 +132,7 @@ def _post_labels(pipeline: Pipeline, labels: Batch, assets: set[str]) -> None:
 
 def _in_input_order(judged: pl.DataFrame, rows: Batch) -> pl.DataFrame:
     positions = pl.Series("position", rows.positions).gather(judged["row"])
-    verdicts = judged.drop("row").with_columns(positions)
+    verdicts = judged.drop("row", "blast", strict=False).with_columns(positions)
     rejected = rejected_table(rows.rejects)
     both = pl.concat([verdicts, rejected], how="diagonal")
     if not both["position"].is_sorted():

@@ -16,11 +16,12 @@ _GUESSED = (
 
 def as_utf8(file: BinaryIO, encoding: str | None, notes: list[str]) -> BinaryIO:
     """The file itself if it is UTF-8 already, placed after any byte-order mark."""
-    opening = file.read(100)
+    opening = file.read(4096)
     if encoding is None and opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     start = file.seek(len(codecs.BOM_UTF8) * opening.startswith(codecs.BOM_UTF8))
-    is_utf8 = encoding is None and b"\0" not in opening and _decodes(file)
+    is_wide = opening.count(0) > len(opening) / 5  # UTF-16 without a mark; a stray NUL is not
+    is_utf8 = encoding is None and not is_wide and _decodes(file)
     file.seek(start)
     if is_utf8:
         return file

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+# Where decimal commas are used, a spreadsheet starts a cell after each semicolon too.
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])|([;\r\n])([=+\-@])"
 _SHEET_ROWS = 1_048_575
 
 
@@ -59,7 +60,8 @@ def _disarmed(column: pl.Series) -> pl.Series:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     distinct = column.unique().cast(pl.String)
-    armed = distinct.filter(
-        distinct.str.contains(_FORMULA) & ~distinct.str.contains(r"^-[0-9]+(\.[0-9]+)?$")
-    )
-    return column.cast(pl.String).replace(armed, "'" + armed) if len(armed) else column
+    words = distinct.filter(~distinct.str.contains(r"^-[0-9]+(\.[0-9]+)?$"))
+    armed = words.filter(words.str.contains(_FORMULA))
+    if armed.is_empty():
+        return column
+    return column.cast(pl.String).replace(armed, armed.str.replace_all(_FORMULA, "$2'$1$3"))

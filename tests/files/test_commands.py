@@ -148,3 +148,9 @@ def test_exports_keep_numbers_and_disarm_formulas():
     back = book.load_sheet(1).to_polars()
     assert back["=name"].to_list() == table["=name"].to_list()
     assert back["value"].to_list() == [-1.5, None, None, 2, 3, 4]
+
+
+def test_exports_keep_text_that_looks_like_markup_or_hides_a_formula():
+    table = pl.DataFrame({"a": ["<r>&</r>", "a;=1+1;b", "b; -2", "_x0041_"]})
+    assert csv_bytes(table).decode().splitlines()[2:4] == ["a;'=1+1;b", "b; -2"]
+    assert fastexcel.read_excel(excel_bytes({"a": table})).load_sheet(0).to_polars().equals(table)

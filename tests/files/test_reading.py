@@ -174,6 +174,11 @@ def test_totals_are_left_out_only_at_the_foot(read):
     assert len(read("who,a\n" + "Bert,1\nAnna,2\n" * 5 + "Total,15\n")[1].rows) == 10
 
 
+def test_a_stray_nul_does_not_change_the_encoding(read):
+    _, recording = read("unit,grade,a\nBF1\0,Stähl,1\nBF1,Stähl,2\n", asset="unit")
+    assert (recording.rows.asset_names, recording.rows.texts[0, 0]) == (["BF1"], "Stähl")
+
+
 def test_names_of_things_stay_text(read):
     content = "Mill,Coil ID,Grade,a\n01,007,304,1\n1,7.0,316L,2\n"
     _, recording = read(content, asset="mill", id="coil_id", grade="GRADE")
