@@ -149,7 +149,7 @@ def mine(x, y):
 
 
 def first_answer(rounds):
-    """The peer is the other scikit-learn estimator of this kind."""
+    """Nearly all of ours goes to importing scikit-learn and numba."""
 
     def seconds(module, name):
         rows = "numpy.random.default_rng(0).normal(size=(1000, 8))"
@@ -159,6 +159,6 @@ def first_answer(rounds):
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
     ours = partial(seconds, "furnacewatch.models", "CFTree")
-    taken = in_turns({"ours": ours, "theirs": partial(seconds, "sklearn.cluster", "Birch")}, rounds)
+    taken = in_turns({"ours": ours, "theirs": partial(seconds, "betula_cluster", "Betula")}, rounds)
     job = "A new process imports `CFTree` and fits 1,000 x 8"
-    return Timing("Python", job, taken["ours"], "scikit-learn's Birch", taken["theirs"])
+    return Timing("Python", job, taken["ours"], "betula-cluster", taken["theirs"])
