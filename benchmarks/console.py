@@ -3,10 +3,8 @@
 A request's time is the server's CPU seconds. An operator acts before each, so no count is shared.
 """
 
-import resource
 import shutil
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,11 +17,12 @@ import prometheus_client
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import console_stores
+from benchmarks.processes import Command
 from benchmarks.timing import Timing, in_turns
+from furnacewatch.daemon import logs
 from furnacewatch.daemon.demo import feeds
 from furnacewatch.daemon.live.status import AssetStatus
 from tests.console.plant import API, Site, driven
-from tests.daemon_process import COMMAND
 
 
 class Size(NamedTuple):
@@ -39,6 +38,7 @@ LARGE = Size("1,000 furnaces, 200,000 items, 90% resolved", 1000, 200_000, 0.9)
 
 
 def timings(rounds: int) -> Iterator[Timing]:
+    logs.configure(quiet=True)
     with tempfile.TemporaryDirectory() as scratch:
         demo = console_stores.demo_store(Path(scratch))
         for size in (SMALL, USUAL, LARGE):
@@ -154,10 +154,5 @@ def _figures_and_commands(site, rounds):
     commands = {"`--help`": ["--help"]}
     commands["`inspections list`"] = ["inspections", "list", "--url", site.url]
     for job, words in commands.items():
-        yield Timing("CLI", job, [_command(words) for _ in range(rounds)])
-
-
-def _command(words):
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([*COMMAND, *words], check=True, stdout=subprocess.DEVNULL)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        command = Command(["-m", "furnacewatch.daemon", *words])
+        yield Timing("CLI", job, [command() for _ in range(rounds)])

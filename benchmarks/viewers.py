@@ -1,30 +1,26 @@
 """What ten open consoles cost a running daemon, and how long they wait while it catches up."""
 
 import argparse
-import tempfile
 import threading
 import time
 from collections import defaultdict
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 import numpy as np
 
-from benchmarks.load import PARTITIONS, Load, broker, pump
+from benchmarks.load import Load, broker, running
 from tests.console.plant import API
-from tests.daemon_process import Daemon
 
-QUIET_SECONDS = 21
+QUIET_SECONDS, WARM_ROWS, BACKLOG = 21, 1200, 1_000_000
 
 
 def _asked_by(viewer):
     """Addresses, each with the number of polls between two requests, as the pages' script asks."""
     figures = f"{API}/monitors/wall/figures/{{}}?asset=BF{viewer}".format
     furnace = {f"/monitors/wall?asset=BF{viewer}": 1, figures("wall"): 1, figures("period"): 7}
-    return [{"/": 1, "/metrics": 5}, {"/": 1}, {"/queue": 1}, {"/handover": 1}, *[furnace] * 6][
-        viewer
-    ]
+    overviews = [{"/": 1, "/metrics": 5}, {"/": 1}, {"/queue": 1}, {"/handover": 1}]
+    return overviews[viewer] if viewer < len(overviews) else furnace
 
 
 @contextmanager
@@ -53,27 +49,27 @@ def watching(url):
             thread.join()
 
 
-def _share_of_a_core(running, chunks):
+def _share_of_a_core(pump, chunks):
     """While each asset gets a row a second."""
-    before, began = running.cpu(), time.monotonic()
+    before, began = pump.cpu(), time.monotonic()
     for second in range(QUIET_SECONDS):
-        running.push(next(chunks))
+        pump.push(next(chunks))
         time.sleep(max(began + second + 1 - time.monotonic(), 0))
-    return (running.cpu() - before) / (time.monotonic() - began)
+    return (pump.cpu() - before) / (time.monotonic() - began)
 
 
-def measure(running, url, load):
-    records = load.records(1200 + 2 * QUIET_SECONDS + 1_000_000 // load.assets)
+def measure(pump, url, load):
+    records = load.records(WARM_ROWS + 2 * QUIET_SECONDS + BACKLOG // load.assets)
     rows = iter(records[at : at + load.assets] for at in range(0, len(records), load.assets))
-    running.push([record for _ in range(1200) for record in next(rows)])
-    alone, memory = _share_of_a_core(running, rows), running.process.memory_info().rss
+    pump.push([record for _ in range(WARM_ROWS) for record in next(rows)])
+    alone, memory = _share_of_a_core(pump, rows), pump.process.memory_info().rss
     with watching(url):
         time.sleep(9)  # opening a console costs more than keeping it open
-        watched = _share_of_a_core(running, rows)
-    grown = (running.process.memory_info().rss - memory) / 1e6
+        watched = _share_of_a_core(pump, rows)
+    grown = (pump.process.memory_info().rss - memory) / 1e6
     print(f"Ten consoles take {watched - alone:.1%} of a core and {grown:.0f} MB.")
     with watching(url) as waits:
-        running.push([record for row in rows for record in row])
+        pump.push([record for row in rows for record in row])
     print("Waits while the daemon works off a backlog, median and longest:")
     for address, seconds in sorted(waits.items()):
         print(f"{1000 * np.median(seconds):7.0f} ms {1000 * max(seconds):7.0f} ms  {address}")
@@ -83,12 +79,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--assets", type=int, default=32, help="10 or more")
     load = Load(assets=parser.parse_args().assets)
-    with tempfile.TemporaryDirectory() as scratch, broker(apache=False) as kafka:
-        topic, output = kafka.create_topic(PARTITIONS), kafka.create_topic(PARTITIONS)
-        daemon = Daemon(Path(scratch), kafka.properties(), {"wall": load.monitor(topic, output)})
-        del daemon.config["commit_interval"], daemon.config["snapshot_interval"]
-        with daemon, pump(kafka, topic, output, daemon.wait_ready().process) as running:
-            measure(running, str(daemon.http.base_url), load)
+    with broker(apache=False) as kafka, running(kafka, load) as (daemon, pump):
+        measure(pump, str(daemon.http.base_url), load)
 
 
 if __name__ == "__main__":

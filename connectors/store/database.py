@@ -4,7 +4,7 @@ import fcntl
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -147,8 +147,7 @@ def at_once(connection: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> Se
     """
     if connection.dialect.name != "sqlite":
         return connection.execute(query).all()
-    row = sa.func.json_array(*query.subquery().c)
-    rows: list[Any] = connection.scalar(sa.func.json_group_array(row, type_=sa.JSON).select())
+    rows: list[Any] = connection.scalar(_as_one_row(query))
     return rows
 
 
@@ -178,6 +177,12 @@ def _add_to(dialect: str, table: sa.Table, name: str) -> sa.Insert:
     raised = {name: table.c[name] + statement.excluded[name]}
     adding = statement.on_conflict_do_update(index_elements=table.primary_key, set_=raised)
     return adding.returning(table.c[name])
+
+
+@lru_cache(8)
+def _as_one_row(query: sa.Select[*tuple[Any, ...]]) -> sa.Select[*tuple[Any, ...]]:
+    row = sa.func.json_array(*query.subquery().c)
+    return sa.select(sa.func.json_group_array(row, type_=sa.JSON))
 
 
 def _parse(text: str) -> sa.URL:

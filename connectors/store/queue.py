@@ -1,6 +1,7 @@
 """Read the inspection queue."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -13,6 +14,9 @@ FLOOD_MS, FLOOD_ITEMS = 600_000, 10  # more than ten items in ten minutes
 Condition = sa.ColumnElement[bool]
 Row = sa.Row[*tuple[Any, ...]]
 _column = incidents.c
+_NOW = sa.bindparam("now", callable_=wall_millis, type_=sa.BigInteger)
+_SHELVED = (_column.shelved_until > _NOW) & (_column.shelved_severity >= _column.severity)
+_ACKNOWLEDGED = _column.acknowledged_severity >= _column.severity
 
 
 class Count(NamedTuple):
@@ -25,12 +29,13 @@ class Count(NamedTuple):
     items: int
 
 
+@cache
 def status() -> sa.ColumnElement[str]:
     """Derived, so that a shelving expires and a rise in severity re-alarms without any write."""
     return sa.case(
         (RESOLVED, "resolved"),
-        (_shelved(), "shelved"),
-        (_acknowledged(), "acknowledged"),
+        (_SHELVED, "shelved"),
+        (_ACKNOWLEDGED, "acknowledged"),
         else_="open",
     )
 
@@ -98,22 +103,17 @@ def floods(connection: sa.Connection, conditions: Sequence[Condition], limit: in
 
 
 def count_unresolved(connection: sa.Connection) -> list[Count]:
-    """Grouped in the order of an index, which spares the database a sort."""
-    groups = _column["monitor", "asset", "owner", "queue", "severity"]
-    tally = sa.func.count()
-    seen = tally.filter(_shelved()), tally.filter(_acknowledged(), status() == "acknowledged")
-    query = sa.select(*groups, tally, *seen).where(UNRESOLVED).group_by(*groups)
     counts = []
-    for *group, total, shelved, acknowledged in at_once(connection, query):
+    for *group, total, shelved, acknowledged in at_once(connection, _counting()):
         split = {"shelved": shelved, "acknowledged": acknowledged}
         split["open"] = total - shelved - acknowledged
         counts += [Count._make((*group, *share)) for share in split.items() if share[1]]
     return counts
 
 
-def _shelved() -> Condition:
-    return (_column.shelved_until > wall_millis()) & (_column.shelved_severity >= _column.severity)
-
-
-def _acknowledged() -> Condition:
-    return _column.acknowledged_severity >= _column.severity
+@cache
+def _counting() -> sa.Select[*tuple[Any, ...]]:
+    """Grouped in the order of an index, which spares the database a sort."""
+    groups, tally = _column["monitor", "asset", "owner", "queue", "severity"], sa.func.count()
+    seen = tally.filter(_SHELVED), tally.filter(_ACKNOWLEDGED, status() == "acknowledged")
+    return sa.select(*groups, tally, *seen).where(UNRESOLVED).group_by(*groups)

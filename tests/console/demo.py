@@ -18,7 +18,9 @@ def started_demo(folder):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     demo = subprocess.Popen(
-        [*COMMAND, "demo", "--port", str(port)], env=os.environ | {"TMPDIR": str(folder)}
+        [*COMMAND, "demo", "--port", str(port)],
+        stdout=subprocess.DEVNULL,
+        env=os.environ | {"TMPDIR": str(folder)},
     )
 
     def rushed():

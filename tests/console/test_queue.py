@@ -10,6 +10,7 @@ from furnacewatch.connectors.store import audit, queue, retention, schema
 from furnacewatch.daemon.console.api import exports
 from tests.console.plant import API
 from tests.monitors.harness import MINUTE, START
+from tests.servers.process import wait_until
 
 
 def ids(site, **query):
@@ -51,6 +52,8 @@ def test_a_rise_in_severity_or_an_expiry_alarms_again(site):
     site.change("shelved", severity=2)
     site.change("expired", shelved_until=START)
     assert ids(site, status="open") == ["shelved", "seen", "expired"]
+    site.post("/inspections/expired/shelve", reason="a moment", hours=5e-5).raise_for_status()
+    wait_until(lambda: not ids(site, status="shelved"), "the shelving to end by the clock", 30)
     assert site.post("/inspections/seen/acknowledge", severity="low").status_code == 409
 
 
