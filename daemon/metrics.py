@@ -69,7 +69,8 @@ class Metrics:
         families: dict[str, list[str]] = defaultdict(list)
         for name, value, labels in self._samples():
             if value is not None:
-                families[name].append(f"{PREFIX}{name}{labels} {floatToGoString(value)}\n")
+                number = floatToGoString(value)  # type: ignore[no-untyped-call]
+                families[name].append(f"{PREFIX}{name}{labels} {number}\n")
         text = "".join(self._heading(name) + "".join(lines) for name, lines in families.items())
         return generate_latest(self._process) + text.encode()
 
