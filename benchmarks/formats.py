@@ -41,8 +41,8 @@ _ASSETS, _MANY_ASSETS = 4, 313
 _HISTORY_ROWS = 26 * 60  # the warm-up and the first drift window
 _UNTIMED_HOURS = 10  # by then the daemon has loaded all its code
 # The hours of a round. Writing the records takes most of the suite's time.
-_USUAL_HOURS = 48
-_HOURS = {"iba": 4, "telegraf-influx": 8, "telegraf": 24, "telegraf-rows": 144, "influx": 96}
+_USUAL_HOURS = 40
+_HOURS = {"iba": 3, "telegraf-influx": 8, "telegraf": 16, "sparkplug": 30, "telegraf-rows": 120}
 _LIBRARIES = {"avro": "fastavro", "iba": "fastavro", "sparkplug": "protobuf"}
 _LIBRARIES |= {"iba-grouped": "fastavro"}
 _LIBRARIES |= dict.fromkeys(["influx", "telegraf-influx"], "line-protocol-parser")

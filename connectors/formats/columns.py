@@ -97,7 +97,7 @@ class Column:
         return function(Column(self._source, self._shape))[self._places]
 
     def at(self, rows: NDArray[np.intp]) -> "Column":
-        if self._shape == ABSENT:
+        if self._shape is ABSENT:
             return Column.blank(len(rows))
         places = rows if self._places is None else self._places[rows]
         used = np.zeros(len(self._source), bool)
@@ -118,12 +118,13 @@ class Column:
 
     def field(self, key: str) -> "Column":
         """What each object has under a key."""
+        if self._shape is ABSENT:
+            return self
         if key not in self._fields:
             shape = self._shape_of(key)
-            if shape == ABSENT:
-                self._fields[key] = Column.blank(len(self))
-            else:
-                self._fields[key] = Column(list(self._members(key)), shape, self._places)
+            if shape is ABSENT:
+                return self._blank
+            self._fields[key] = Column(list(self._members(key)), shape, self._places)
         return self._fields[key]
 
     def field_or_self(self, key: str) -> "Column":
@@ -152,13 +153,23 @@ class Column:
         )
         return values, owners(maps), Column(list(chain.from_iterable(maps)), _TEXT)
 
+    @cached_property
+    def _blank(self) -> "Column":
+        return Column.blank(len(self))
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return set().union(*self._source)
+
     def _shape_of(self, key: str) -> Shape | None:
         if dict not in self.kinds and Node not in self.kinds:
             return ABSENT
+        if self.kinds == {dict} and self._source and key not in self._source[0]:
+            return None if key in self._keys else ABSENT
         if self._shape is None or dict in self.kinds:
             return None
         shape = self._shape.fields.get(key, ABSENT)
-        return shape if self.kinds == {Node} else shape.or_absent()
+        return shape if shape is ABSENT or self.kinds == {Node} else shape.or_absent()
 
     def _members(self, key: str) -> Iterable[Any]:
         if self.kinds == {Node}:

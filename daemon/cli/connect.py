@@ -45,6 +45,7 @@ def init(
 
     from furnacewatch.daemon.connect import draft, topics
     from furnacewatch.daemon.connect.writing import (
+        REGISTRY_PASSWORD,
         SCHEMA_FILE,
         config_text,
         lacks_on_blast_test,
@@ -54,20 +55,26 @@ def init(
     if out.exists() and not force:
         raise InputError(f"{out} exists: choose another name with --out, or give --force")
     properties = {"bootstrap.servers": bootstrap} | dict(map(_property, kafka or []))
-    expanded = {name: os.path.expandvars(value) for name, value in properties.items()}
+    logins = [
+        it for it in options.set if it.partition("=")[0].strip().endswith("registry.password")
+    ]
     name, options = options.monitor, replace(options, monitor=None)
     if file is not None:
         drafted = draft.from_file(file, options)
         drafted.fields["topic"] = topic or drafted.fields.get("topic") or "plant.telemetry"
     elif topic is not None:
-        drafted = draft.from_topic(expanded, topic, options, wait)
+        options = replace(options, set=[*options.set, *map(_expanded, logins)])
+        drafted = draft.from_topic(_as_read(properties), topic, options, wait)
     else:
-        raise InputError(f"give a FILE, or a topic with --topic; {topics.choices(expanded)}")
+        choices = topics.choices(_as_read(properties))
+        raise InputError(f"give a FILE, or a topic with --topic; {choices}")
     name = re.sub(r"[^\w.-]", "_", name or drafted.fields["kind"], flags=re.ASCII)[:64]
     with writing(out):
         out.write_text(config_text(name, drafted, properties), encoding="utf-8")
         (out.parent / SCHEMA_FILE).write_text(_schema_text(), encoding="utf-8")
-    variables = secret_variables(properties).items()
+    secrets = secret_variables(properties)
+    secrets |= {"The registry's password": REGISTRY_PASSWORD} if logins else {}
+    variables = secrets.items()
     tell([*drafted.notes, *(f"{key} was not written: export it as {it}." for key, it in variables)])
     typer.echo(f"Wrote {out}: {printable(draft.summary(drafted))}")
     blast = " and set the on-blast test (`running`)" * lacks_on_blast_test(drafted)
@@ -107,6 +114,18 @@ def _schema_text() -> str:
     from furnacewatch.daemon.connect.schema import config_schema
 
     return json.dumps(config_schema(), indent=2)
+
+
+def _as_read(properties: dict[str, str]) -> dict[str, str]:
+    return {name: _expanded(value) for name, value in properties.items()}
+
+
+def _expanded(written: str) -> str:
+    """As in a config, only `${NAME}` names a variable. A bare `$` may be part of a password."""
+    try:
+        return re.sub(r"\$\{(\w+)\}", lambda match: os.environ[match[1]], written)
+    except KeyError as error:
+        raise InputError(f"the environment variable {error.args[0]} is not set") from None
 
 
 def _property(assignment: str) -> tuple[str, str]:

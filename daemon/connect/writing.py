@@ -13,6 +13,7 @@ from furnacewatch.daemon.connect.draft import Draft
 from furnacewatch.daemon.monitors import part
 
 SCHEMA_FILE = "furnacewatch.schema.json"
+REGISTRY_PASSWORD = "REGISTRY_PASSWORD"  # the variable that stands in for it
 _ORDER = ("kind", "topic", "format", "output", "time", "asset", "id", "channels", "categories")
 _SECRET = re.compile(r"password|passphrase|secret|\.pem$|jaas|oauthbearer\.(config|extensions)")
 _WIDTH = 100
@@ -69,7 +70,7 @@ def _to_write(fields: dict[str, Any]) -> dict[str, Any]:
         if key in ("format", "labels", "registry") and isinstance(value, dict):
             value = _to_write(value)
         elif key == "password":
-            value = "${REGISTRY_PASSWORD}"
+            value = f"${{{REGISTRY_PASSWORD}}}"
         if value not in (None, [], {}) and (key, value) != ("preset", "json"):
             kept[key] = value
     return kept

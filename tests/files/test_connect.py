@@ -1,7 +1,10 @@
 import json
 import subprocess
 import sys
+from base64 import b64encode
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import jsonschema
 import polars as pl
@@ -128,6 +131,49 @@ def test_init_says_why_it_cannot_read_a_topic(cli, kafka, records, said):
     assert not CONFIG.exists()
 
 
+def test_init_maps_an_unknown_gateway_with_an_array_of_readings(cli, kafka):
+    def message(time, asset, cells):
+        readings = [{"name": n, "value": v, "q": v is not None} for n, v in cells.items()]
+        return {"meta": {"seq": 7, "sent": time, "furnace": asset}, "readings": readings}
+
+    started(cli, kafka, [message(*row) for row in ROWS])
+    monitor = load_config(CONFIG).monitors["profile"]
+    format = monitor.format
+    assert (format.each, format.time, format.dialect) == ("readings", ("meta.sent",), "boolean")
+    assert (monitor.asset, len(monitor.channels)) == ("meta.furnace", 8)
+
+
+def test_init_names_the_flag_for_local_times_that_lie_ahead(cli, kafka):
+    local, topic = datetime.now(ZoneInfo("Asia/Shanghai")), kafka.create_topic(1)
+    kafka.produce(topic, [{"time": f"{local:%Y-%m-%d %H:%M:%S}", "top": 3.5}])
+    command = ["init", "--topic", topic, "--bootstrap", kafka.bootstrap]
+    refused = cli(*command).err
+    assert "8.0 hours ahead" in refused
+    assert "--set timezone=Asia/Shanghai" in refused
+    assert cli(*command, "--set", "timezone=Asia/Shanghai").code == 0
+
+
+def test_init_logs_in_to_a_registry_and_shows_no_password(cli, kafka, monkeypatch):
+    monkeypatch.setenv("LOGIN", "hush$HOME")
+    with Registry() as registry:
+        topic = kafka.create_topic(1)
+        kafka.produce(topic, [it.payload for it in encode("avro", ROWS, registry.url)[1]])
+        command = ["init", "--topic", topic, "--bootstrap", kafka.bootstrap]
+        in_url = cli(
+            *command, "--set", f"format.registry={registry.url.replace('//', '//a:hush@')}"
+        )
+        login = [f"url={registry.url}", "user=me", "password=${LOGIN}"]
+        command += [f"--set=format.registry.{it}" for it in login]
+        registry.failure = 500
+        failed = cli(*command)
+        registry.failure = None
+        made = cli(*command)
+    assert [(it.code, it.err.count("\n")) for it in (in_url, failed)] == [(2, 1)] * 2
+    assert registry.requests[-1][1] == f"Basic {b64encode(b'me:hush$HOME').decode()}"
+    assert "export it as REGISTRY_PASSWORD" in made.out + made.err
+    assert "hush" not in in_url.err + failed.err + made.err + CONFIG.read_text()
+
+
 def test_init_from_a_file_keeps_secrets_out_and_replaces_nothing(cli, monkeypatch):
     rows = "".join(f"2026-03-01 08:0{n // 2},BF{n % 2},{n},1\n" for n in range(8))
     Path("rows.csv").write_text("When,Unit,a: b,no\n" + rows)
@@ -155,6 +201,7 @@ def test_init_from_a_file_keeps_secrets_out_and_replaces_nothing(cli, monkeypatc
         ([f"{a}.T{n}" for a in ("Row1", "Row2") for n in range(8)], None),
         (["Staves.T1", "Blast.Flow"], None),
         (["L06_A", "L07_A"], None),
+        (["BFG.Flow", "Hot.Metal"], None),
     ],
 )
 def test_a_tag_is_split_only_where_a_part_names_an_asset(tags, pattern):
@@ -166,6 +213,10 @@ def test_a_grid_needs_every_sensor():
     grid = {"name": "R{level}_S{sector}", "levels": "9..10", "sectors": "01..04"}
     assert names.find_grid([*wall, "blast"]) == grid
     assert names.find_grid(wall[1:]) is None
+    assert names.find_grid([f"R{n}_{side}" for n in (1, 2) for side in "ENSW"])["sectors"] == [
+        *"NESW"
+    ]
+    assert names.find_grid([f"R{n}_S{m}" for n in range(50) for m in range(50)]) is None
     assert names.find_grid([f"TI_{n}" for n in range(100, 140)]) is None
 
 

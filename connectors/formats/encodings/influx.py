@@ -10,18 +10,19 @@ from furnacewatch.connectors.formats.documents import utf8
 
 def parse_lines(payload: bytes, _message: Any = None) -> list[dict[str, Any]]:
     """One metric a line. A tag is found under its own name as well as under `tags`."""
-    try:
-        points = [parse_line(line) for line in utf8(payload).split("\n") if line.strip()]
-    except (LineFormatError, ValueError) as error:
-        raise BadRecordError("broken line protocol", error) from None
-    return [
-        {
-            "name": point["measurement"],
-            **point["tags"],
-            "tags": point["tags"],
-            "fields": point["fields"],
-            "timestamp": point["time"],
-        }
-        for point in points
-        if point is not None  # a comment
-    ]
+    metrics = []
+    for line in utf8(payload).split("\n"):
+        try:
+            point = parse_line(line) if line.strip() else None
+        except (LineFormatError, ValueError) as error:
+            raise BadRecordError("broken line protocol", error) from None
+        if point is not None:  # or it is a comment
+            tags = point["tags"]
+            metric = {"name": point["measurement"], **tags}
+            metric["tags"], metric["fields"], metric["timestamp"] = (
+                tags,
+                point["fields"],
+                point["time"],
+            )
+            metrics.append(metric)
+    return metrics
