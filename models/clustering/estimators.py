@@ -157,6 +157,7 @@ class CFTree(_StreamClusterer):
                 leaves.squares,
                 max_k=self.max_clusters,
                 min_share=0.1 / self.max_clusters,
+                stray_share=0.05,
                 seed=seed,
             )
         return Leaves.of_rows(found.centres, found.weights)

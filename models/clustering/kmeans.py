@@ -12,7 +12,6 @@ from furnacewatch.models.vectors import square_distances, squared_distance
 _SPARE_CENTRES = 4  # beyond `max_k`, so that ramps and stray points leave each group a centre
 _VALLEY = 0.4  # two clusters are distinct if the density between them falls below this share
 _STRAY = 0.25  # of all usual points' squared error: a point that would add more is a stray
-_MOST_STRAYS = 0.05  # of the weight
 
 
 def nearest(rows: Floats, centres: Floats) -> tuple[Ints, Floats]:
@@ -58,21 +57,23 @@ def auto_kmeans(
     *,
     max_k: int = 8,
     min_share: float = 0.02,
+    stray_share: float = 0.0,
     seed: int = 0,
 ) -> Clustering:
     """K-means with as many clusters as have a valley of density between every two.
 
     It starts with too many and drops one at a time. The halves of one group have no valley between
     them, and neither has a ramp with the group it leads to. Weights count rows; `squares` are the
-    points' centred sums of squares, if they are leaves. A few far strays get a label but no say.
+    points' centred sums of squares, if they are leaves. Far strays get a label but no say, up to
+    `stray_share` of the weight; a caller that has screened its points needs none.
     """
     squares = np.zeros(points.shape) if squares is None else dense(squares)
     scatters, lightest = squares.sum(axis=1), min_share * weights.sum()
     cloud, random = Cloud(points, weights), np.random.default_rng(seed)
     found = cloud.lloyd(cloud.seeds(max_k + _SPARE_CENTRES, random))
-    while (strays := _strays(cloud.weights, scatters, found, lightest)).any():
+    while stray_share and (strays := _strays(cloud.weights, scatters, found, lightest)).any():
         kept = cloud.weights * ~strays
-        if kept.sum() < (1 - _MOST_STRAYS) * weights.sum():
+        if kept.sum() < (1 - stray_share) * weights.sum():
             break
         cloud, scatters = Cloud(points, kept), scatters * ~strays
         found = cloud.lloyd(cloud.seeds(max_k + _SPARE_CENTRES, random))

@@ -70,4 +70,5 @@ def test_a_new_cluster_never_takes_an_id_that_was_in_use():
 def test_a_small_wide_cluster_far_out_is_no_stray(seed):
     points = np.random.default_rng(seed).normal(size=(2000, 2))
     points[:70] = 1000 + 30 * points[:70]
-    assert auto_kmeans(points, np.ones(2000), seed=seed).weights.tolist() == [1930, 70]
+    found = auto_kmeans(points, np.ones(2000), stray_share=0.05, seed=seed)
+    assert found.weights.tolist() == [1930, 70]
