@@ -120,7 +120,7 @@ def choose_blend(examples: Examples, allowed: Flags) -> Floats:
     else:
         weights[first] = 1.0
         weights[ONLINE] = allowed[ONLINE]
-    return weights / weights.sum()
+    return weights / float(weights.sum())
 
 
 def _best_shares(errors: Array, doubts: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The fitted screen: KECA's clusters, each one's normal coils, and where each grade belongs."""
 
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -91,6 +91,7 @@ class Screening(NamedTuple):
 
     rows: Floats  # encoded, with gaps filled
     placed: Placement
+    scores: Floats  # coils x clusters. Their limits allow for each input's usual tail
     doubts: Floats  # in the cluster that suits the coil best
     nearest: Ints  # that cluster
     homes: Ints  # the declared grade's best-suited cluster, or -1 for a grade without one
@@ -115,12 +116,8 @@ class Model:
     homes: dict[int, list[int]] = field(default_factory=dict)  # by grade code, its clusters
     ids: list[int] = field(default_factory=list)  # given when the model is adopted
 
-    def scores(self, coils: Coils) -> Floats:
-        """The outlier score, coils x clusters. Its limits allow for each input's usual tail."""
-        return np.column_stack([normal.score(coils.values) for normal in self.normals])
-
     def outliers(self, coils: Coils) -> Flags:
-        return np.asarray(self.scores(coils).min(axis=1) > 1)
+        return np.asarray(np.all([it.score(coils.values) > 1 for it in self.normals], axis=0))
 
     def members(self, coils: Coils) -> Ints:
         """Each coil's cluster, or -1 for an outlier."""
@@ -132,7 +129,7 @@ class Model:
     def rows(self, coils: Coils) -> Floats:
         """Encoded. A gap takes the mean of the cluster that is nearest by the other inputs."""
         rows = self.encoder(coils)
-        holed = np.isnan(rows).any(axis=1).nonzero()[0]
+        holed = np.flatnonzero(np.isnan(rows).any(axis=1))
         if len(holed):
             part = rows[holed]
             nearest = np.nansum((part[:, None] - self.means) ** 2, axis=2).argmin(axis=1)
@@ -142,15 +139,20 @@ class Model:
     def screen(self, coils: Coils) -> Screening:
         rows = self.rows(coils)
         placed = self.keca.place(rows)
-        doubts = np.column_stack([_strict(normal).score(coils.values) for normal in self.normals])
+        scores, doubts = np.empty((2, len(coils), len(self.normals)))
+        for cluster, normal in enumerate(self.normals):
+            distances, residuals, _, scores[:, cluster] = normal.measure(coils.values)
+            doubts[:, cluster] = _strict(normal).scores(distances, residuals)
         own = np.zeros(doubts.shape, np.bool_)
         for grade in self.homes.keys() & set(coils.grades.tolist()):
-            own[np.ix_(coils.grades == grade, self.homes[grade])] = True
+            for cluster in self.homes[grade]:
+                own[:, cluster] |= coils.grades == grade
         known = np.asarray(own.any(axis=1))
         at_home = np.where(own | ~known[:, None], doubts, np.inf)
         return Screening(
             rows,
             placed,
+            scores,
             doubts.min(axis=1),
             doubts.argmin(axis=1),
             np.where(known, at_home.argmin(axis=1), -1),
@@ -201,7 +203,8 @@ def _strict(normal: Novelty) -> Novelty:
     """Fixed limits, since learned ones widen to admit a fault that keeps coming back."""
     width = len(normal.centre)
     row_limit = 1 + _DOUBTFUL_DISTANCE / (2 * width) ** 0.5
-    return replace(normal, channel_limits=np.full(width, _DOUBTFUL_RESIDUAL), row_limit=row_limit)
+    channel_limits = np.full(width, _DOUBTFUL_RESIDUAL)
+    return Novelty(normal.centre, normal.scale, normal.precision, channel_limits, row_limit)
 
 
 def _homes(grades: Ints, members: Ints) -> dict[int, list[int]]:

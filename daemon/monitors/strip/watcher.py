@@ -34,7 +34,7 @@ from furnacewatch.daemon.monitors.strip.model import (
 from furnacewatch.daemon.monitors.strip.sampling import REASONS, pick, priorities_of, reasons_of
 from furnacewatch.daemon.monitors.strip.settings import Settings
 from furnacewatch.daemon.monitors.strip.view import structure
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints
+from furnacewatch.models.arrays import Array, Flags, Ints
 from furnacewatch.models.budget import Budget
 from furnacewatch.models.clustering.membership import ids_by_members
 from furnacewatch.models.ring import Ring
@@ -132,7 +132,7 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
             return {}
         seen = model.screen(coils)
         measures = {
-            "novelty_rate": model.outliers(coils).mean(),
+            "novelty_rate": (seen.scores.min(axis=1) > 1).mean(),
             "boundary_rate": (seen.placed.margins < self.settings.boundary).mean(),
             "off_grade_rate": seen.off_grade.mean() if (seen.homes >= 0).any() else None,
             "angular_separation": separation(seen.placed.directions, seen.placed.labels),
@@ -204,18 +204,18 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
         return view
 
     def _screen(self, model: Model, rows: Rows, coils: Coils, usable: Flags) -> None:
-        seen, scores = model.screen(coils), model.scores(coils)
+        seen = model.screen(coils)
         priorities = np.where(usable, priorities_of(seen, self.settings.boundary), np.nan)
         flagged = pick(self.memory.budget, priorities, self.settings.test_share)
         numbers = np.column_stack([np.take(model.ids, seen.placed.labels), flagged])
-        rows.scores[usable], rows.numbers[usable] = scores.min(axis=1)[usable], numbers[usable]
+        rows.scores[usable], rows.numbers[usable] = seen.scores.min(axis=1)[usable], numbers[usable]
         names, reasons = list(self.settings.channels), reasons_of(seen)
         for row in (priorities > 0).nonzero()[0].tolist():
             inputs = ";".join(names[index] for index in model.blame(coils, seen, row))
             rows.words[row, :_COIL] = reasons[row], inputs
             if flagged[row]:
                 self._list_test(rows, row)
-        self._follow_runs(model, rows, seen, scores)
+        self._follow_runs(model, rows, seen)
 
     def _list_test(self, rows: Rows, row: int) -> None:
         time, (reason, inputs, coil) = int(rows.times[row]), rows.words[row]
@@ -231,7 +231,9 @@ class StripWatcher(Watcher[Settings, Memory, Training, Model]):
         self.memory.tests.append({"time": f"{np.datetime64(time // 1000, 's')}Z", **test})
         del self.memory.tests[:-_LISTED_TESTS]
 
-    def _follow_runs(self, model: Model, rows: Rows, seen: Screening, scores: Floats) -> None:
+    def _follow_runs(self, model: Model, rows: Rows, seen: Screening) -> None:
+        scores = seen.scores
+
         def explain(row: int, cluster: int) -> Finding:
             coil = rows.words[row, _COIL]
             subject, names = f"Coil {coil}" if coil else "A coil", list(self.settings.channels)
