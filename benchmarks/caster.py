@@ -1,17 +1,11 @@
-"""The caster monitor's figures: python -m benchmarks.caster --data DIR [--minepy PYTHON] [PART...]
+"""The caster monitor's figures: python -m benchmarks.caster --data DIR [PART...]
 
-DIR holds coil-defects/coils.csv and billet-caster/casts.csv. minepy needs an older Python, so it
-is timed in an interpreter of its own.
+DIR holds coil-defects/coils.csv and billet-caster/casts.csv.
 """
 
 import argparse
 import itertools
-import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -22,19 +16,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from furnacewatch.connectors.simulator.caster import Caster
 from furnacewatch.daemon.recording import FileOptions, load
 from furnacewatch.daemon.replay import replay
-from furnacewatch.models import mic
 
 SEEDS = range(5)
-MINEPY = """
-import json, sys, time, minepy
-x, y = json.load(sys.stdin)
-mine, times = minepy.MINE(alpha=0.6, c=15), []
-for _ in range(3):
-    start = time.process_time()
-    mine.compute_score(x, y)
-    times.append(time.process_time() - start)
-print(json.dumps([mine.mic(), min(times)]))
-"""
 
 
 def replayed(path, **options):
@@ -100,10 +83,14 @@ def billets(args, scratch):
         f"billets: {len(scored)} of {len(result.verdicts)} rows scored, "
         f"{scored['outlier'].mean():.1%} outliers, {len(result.incidents)} incidents"
     )
-    for channels, peak in result.incidents.top_k(5, by="peak_score")[
-        "channels", "peak_score"
-    ].rows():
-        print(f"  {peak:.0f}: {channels}")
+    flagged = scored.filter("outlier").select("time").sort("time")
+    blamed = result.incidents.select(
+        time="start", channel=pl.col("channels").str.extract("[^;]*", 0)
+    )
+    counts = flagged.join_asof(blamed.sort("time"), on="time")["channel"].value_counts(sort=True)
+    print(
+        f"  {len(flagged)} outliers, by the channel that their incident blames most:", counts.rows()
+    )
 
 
 def write_simulated(count, scratch, **options):
@@ -137,44 +124,10 @@ def simulated(args, scratch):
         )
 
 
-def size(args, scratch):
-    """The whole command, report included. The first run fills the compilation cache."""
-    for count in (1000, 1000, 131_676):
-        write_simulated(count, scratch)
-        command = [sys.executable, "-m", "furnacewatch.daemon", "replay", scratch / "slabs.csv"]
-        command += ["--kind", "caster", "--time", "ts", "--id", "slab", "--target", "defect"]
-        command += ["--labels", scratch / "labels.csv", "--out", scratch / "out"]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
-            _, status, used = os.wait4(child.pid, 0)
-        assert status == 0
-        seconds = used.ru_utime + used.ru_stime
-        print(f"{count} slabs: {seconds:.1f} CPU s, {used.ru_maxrss / 1024:.0f} MB")
-
-
-def mic_speed(args, scratch):
-    rng = np.random.RandomState(0)
-    x = rng.normal(size=5916)
-    y = (rng.uniform(size=len(x)) < 1 / (1 + np.exp(-x))).astype(float)
-    times = []
-    for _ in range(4):
-        start = time.process_time()
-        value = mic(x, y)
-        times.append(time.process_time() - start)
-    print(f"mic: {value:.12f} in {min(times):.4f} CPU s")
-    if args.minepy:
-        pairs = json.dumps([x.tolist(), y.tolist()])
-        answer = subprocess.check_output([args.minepy, "-c", MINEPY], input=pairs, text=True)
-        value, seconds = json.loads(answer)
-        print(
-            f"minepy: {value:.12f} in {seconds:.4f} CPU s, {seconds / min(times):.0f} times as long"
-        )
-
-
 def main():
-    parts = {it.__name__: it for it in (mic_speed, size, coils, billets, simulated)}
+    parts = {it.__name__: it for it in (coils, billets, simulated)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--minepy", help="a Python interpreter that has minepy")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     args = parser.parse_args()
     for name in args.parts or parts:

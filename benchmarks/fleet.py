@@ -2,14 +2,9 @@
 
 import argparse
 import resource
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
-import polars as pl
 from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
@@ -85,33 +80,16 @@ def changes():
 def stream():
     fleet = Fleet(100)
     rows = fleet.take(PAPER_HOURS)
-    start = time.process_time()
     replayed = _replayed(fleet, rows)
     groups = replayed.verdicts["group"]
     index = adjusted_rand_score(rows.groups[groups.is_not_null()], groups.drop_nulls())
-    print(f"{len(groups)} rows replayed: {time.process_time() - start:.0f} CPU s, ARI {index:.3f}")
+    print(f"{len(groups)} rows replayed: ARI {index:.3f}")
     print(" ", replayed.events["event"].value_counts().rows())
     print(" ", replayed.incidents["kind"].value_counts().rows())
 
 
-def command():
-    fleet = Fleet(100)
-    rows = fleet.take(417)
-    table = pl.DataFrame(rows.values, fleet.indicators, nan_to_null=True).with_columns(
-        time=pl.Series(rows.times).cast(pl.Datetime("ms")),
-        furnace=np.array(fleet.names)[rows.furnaces],
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        table.write_csv(file := Path(folder, "fleet.csv"))
-        options = ["--kind", "fleet", "--asset", "furnace", "--out", folder]
-        replay = [sys.executable, "-m", "furnacewatch.daemon", "replay", file, *options]
-        subprocess.run(replay, check=True, capture_output=True)
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"furnacewatch replay, {len(table)} rows: {used.ru_utime + used.ru_stime:.1f} CPU s")
-
-
 def main():
-    parts = {part.__name__: part for part in (scale, command, methods, changes, stream)}
+    parts = {part.__name__: part for part in (scale, methods, changes, stream)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     with threadpool_limits(1):

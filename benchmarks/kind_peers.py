@@ -269,14 +269,11 @@ class Plant:
 
 
 def on_kafka(settings, bootstrap):
-    from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+    from benchmarks.peers import connect
 
     plant, rows = Plant(settings), settings["topic"]
     topics = [rows, *([settings["labels"]["topic"]] if "labels" in settings else [])]
-    tuning = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "enable.auto.commit": False}
-    consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": "peer", **tuning})
-    consumer.assign([TopicPartition(it, at, OFFSET_BEGINNING) for it in topics for at in range(4)])
-    producer = Producer({"bootstrap.servers": bootstrap, "queue.buffering.max.messages": 0})
+    consumer, producer = connect(bootstrap, *topics)
     while True:
         records = []
         for message in consumer.consume(POLL, 0.05):

@@ -4,9 +4,6 @@ Labels, retrains and the fit process are all counted. benchmarks/kind_peers.py h
 """
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -18,32 +15,37 @@ from confluent_kafka import Producer
 
 from benchmarks import kind_loads as loads
 from benchmarks.load import PARTITIONS, broker, pump
+from benchmarks.processes import Command, start_peer, usual_daemon
 from benchmarks.timing import Timing, in_turns
-from tests.daemon_process import COMMAND, Daemon
 
-PEER = [sys.executable, "-m", "benchmarks.kind_peers"]
 PEER_NAMES = {
     "silicon": "river and boosted trees",
     "caster": "extra trees",
     "strip": "Nystroem and k-means",
     "fleet": "PCA and a mixture",
 }
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 SLICES = 5  # of a round, so that the peer's polls cannot run far ahead of its models
 
 # The job, its stream of a given length, and the rows of the warm-up and of a round.
+# Each round holds about as many fits as the next.
 LIVE = [
     ("1 furnace", lambda rows: loads.silicon(rows, 10), 16_000, 4000),
-    ("32 furnaces", lambda rows: loads.silicon(rows // 32, 10).copied(32), 9600, 6400),
-    ("1 caster", loads.caster, 4000, 3000),
-    ("8 casters", lambda rows: loads.caster(rows // 8).copied(8), 4000, 2400),
+    ("32 furnaces", lambda rows: loads.silicon(rows // 32, 10).copied(32), 6400, 3200),
+    ("1 caster", loads.caster, 2500, 1500),
+    ("4 casters", lambda rows: loads.caster(rows // 4).copied(4), 1600, 1000),
     ("1 mill", loads.strip, 5000, 5000),
-    ("8 mills", lambda rows: loads.strip(rows // 8).copied(8), 4000, 4000),
+    ("4 mills", lambda rows: loads.strip(rows // 4).copied(4), 2000, 2600),
     ("24 furnaces", loads.fleet, 8000, 21_600),
-    ("200 furnaces", partial(loads.fleet, furnaces=200), 8000, 20_000),
+    ("200 furnaces, between fits", partial(loads.fleet, furnaces=200), 8000, 10_000),
 ]
-SMALL = [(loads.silicon, 1000), (loads.caster, 1000), (loads.strip, 1000), (loads.fleet, 10_000)]
-LARGE = [(loads.silicon, 7300), (loads.caster, 130_000), (loads.strip, 100_000)]
+SMALL = [(loads.silicon, 1000), (loads.caster, 1000), (loads.strip, 1000)]
+# These get a third of the rounds. For another size: print(replayed(loads.caster(130_000), 1))
+LARGE = [
+    (loads.silicon, 7300),
+    (loads.caster, 20_000),
+    (loads.strip, 30_000),
+    (loads.fleet, 10_000),
+]
 
 
 def timings(rounds: int) -> Iterator[Timing]:
@@ -80,14 +82,12 @@ class Feeder:
         if stream.labels is not None:
             settings["labels"] = {"topic": self._label_topic, "target": stream.labels.columns[-1]}
         if contender == "ours":
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
-            daemon = Daemon(folder, kafka.properties(), {"monitor": settings})
-            del daemon.config["commit_interval"], daemon.config["snapshot_interval"]
+            daemon = usual_daemon(stack, kafka.properties(), {"monitor": settings})
             process = stack.enter_context(daemon).wait_ready().process
         else:
-            command = [*PEER, "kafka", json.dumps(settings), kafka.bootstrap]
-            process = subprocess.Popen(command, env=os.environ | ONE_THREAD)
-            stack.callback(process.kill)
+            process = start_peer(
+                stack, "kind_peers", "kafka", json.dumps(settings), kafka.bootstrap
+            )
         self.pump = stack.enter_context(pump(kafka, topic, output, process))
         self._producer = Producer({"bootstrap.servers": kafka.bootstrap})
         self._rows, self._labels = stream.rows, stream.labels
@@ -121,24 +121,17 @@ def replayed(stream, rounds):
     with tempfile.TemporaryDirectory() as folder:
         rows, labels, out = (Path(folder, name) for name in ("rows.csv", "labels.csv", "out"))
         stream.rows.write_csv(rows)
-        ours = [*COMMAND, "replay", rows, "--out", out, "--time", "ts", "--asset", "asset"]
+        ours = ["-m", "furnacewatch.daemon", "replay", rows, "--out", out]
+        ours += ["--time", "ts", "--asset", "asset"]
         ours += [f"--{key}={settings[key]}" for key in ("kind", "id", "grade") if key in settings]
         ours += ["--set", f"label_delay={settings.get('label_delay', '0m')}"]
-        peer = [*PEER, "file", json.dumps(settings), out, rows]
+        peer = ["-m", "benchmarks.kind_peers", "file", json.dumps(settings), out, rows]
         if stream.labels is not None:
             stream.labels.write_csv(labels)
             ours += ["--labels", labels, "--target", stream.labels.columns[-1]]
             peer.append(labels)
-        peaks = []
-        runs = {"ours": partial(_run, ours, peaks), "peer": partial(_run, peer, [])}
-        ours, theirs = in_turns(runs, rounds).values()
-    job = f"replay --kind {settings['kind']}, {len(stream.rows):,} rows"
-    return Timing("CLI", job, ours, PEER_NAMES[settings["kind"]], theirs, megabytes=max(peaks))
-
-
-def _run(command, peaks):
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | ONE_THREAD) as child:
-        _, status, used = os.wait4(child.pid, 0)
-    assert status == 0, command
-    peaks.append(used.ru_maxrss / 1024)
-    return used.ru_utime + used.ru_stime
+        command = Command(ours)
+        ours, theirs = in_turns({"ours": command, "peer": Command(peer)}, rounds).values()
+    kind = settings["kind"]
+    job = f"replay --kind {kind}, {len(stream.rows):,} rows"
+    return Timing("CLI", job, ours, PEER_NAMES[kind], theirs, megabytes=command.megabytes)

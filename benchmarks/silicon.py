@@ -1,21 +1,15 @@
 """The figures of docs/silicon.md: python -m benchmarks.silicon [PART...] [--data DIR]."""
 
 import argparse
-import resource
-import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from furnacewatch.connectors.simulator.silicon import CHANNELS
 from furnacewatch.daemon.recording import FileOptions, load
 from furnacewatch.daemon.replay import replay
 from furnacewatch.models.silicon.examples import CANDIDATES
-from furnacewatch.models.silicon.skill import skill
+from furnacewatch.models.silicon.skill import direction_accuracy, skill
 from tests.monitors.harness import replay_arrays
 from tests.monitors.silicon.furnace import assays_of, config, mse, rows_of, simulate
 
@@ -54,6 +48,8 @@ def real(data):
         for name in (name for name in (*CANDIDATES, "predicted") if name in tested):
             figures = skill(tested["actual"].to_numpy(), tested[name].to_numpy())
             print(f"  {name:11}", *(f"{key} {value:.3g}" for key, value in figures.items()))
+        sides = tested["actual", "predicted", "last_assay"].to_numpy().T
+        print(f"  direction right: {direction_accuracy(*sides):.1%}")
         days = tested.group_by(pl.col("time").dt.date(), maintain_order=True).agg(
             errors=((pl.col("predicted") - pl.col("actual")) ** 2).sum(), count=pl.len()
         )
@@ -61,12 +57,24 @@ def real(data):
         draws = np.random.default_rng(0).integers(len(days), size=(2000, len(days)))
         spread = np.quantile(errors[draws].sum(axis=1) / counts[draws].sum(axis=1), [0.05, 0.95])
         print(f"  MSE with days resampled, 5% to 95%: {spread.round(5)}")
-        due = pl.col("time") + settings.process_delay + settings.horizon
-        verdicts = replayed.verdicts.drop_nulls("forecast").with_columns(due).sort("time")
-        standing = tested.select("time", "actual").join_asof(verdicts, on="time")
-        print(f"  standing: MSE {mse(standing, 'forecast'):.3g}, cover {coverage(standing):.1%}")
+        print_standing(replayed, settings)
         print(f"  outliers {replayed.verdicts['outlier'].mean():.1%}, incidents", end=" ")
         print(replayed.incidents["kind"].value_counts(sort=True).rows())
+
+
+def print_standing(replayed, settings):
+    """The verdict that stood when each assay was due."""
+    due = pl.col("time") + settings.process_delay + settings.horizon
+    verdicts = replayed.verdicts.drop_nulls("forecast").with_columns(due).sort("time")
+    standing = last_fifth(replayed).select("time", "actual").join_asof(verdicts, on="time")
+    print(f"  standing: MSE {mse(standing, 'forecast'):.3g}, cover {coverage(standing):.1%}")
+
+
+def latest(data):
+    for horizon in ("0m", "60m"):
+        settings, recording = load_real(data, f"horizon={horizon}", "latest_assays=true")
+        print(f"horizon {horizon}, with latest_assays")
+        print_standing(replay(recording, settings), settings)
 
 
 def shuffled(data):
@@ -106,34 +114,7 @@ def simulated(_):
         print(f"a row every {step} min:", *(f"{key} {value:.3g};" for key, value in means.items()))
 
 
-def speed(data):
-    with tempfile.TemporaryDirectory() as folder:
-        run, rows, assays = simulate(1000), Path(folder, "rows.csv"), Path(folder, "assays.csv")
-        stamp = pl.col("time").cast(pl.Datetime("ms"))
-        process = pl.DataFrame(run.values, list(CHANNELS)).with_columns(time=run.times)
-        process.with_columns(stamp).write_csv(rows)
-        reports = {
-            "time": [it.sampled for it in run.reports],
-            "SI": [it.value for it in run.reports],
-        }
-        pl.DataFrame(reports).with_columns(stamp).write_csv(assays)
-        workbook = data / WORKBOOK
-        sheets = ["--sheet", PROCESS, "--labels-sheet", ASSAYS, "--set", "process_delay=60m"]
-        for name, arguments in (
-            ("1,000 simulated rows, first run", [rows, "--labels", assays]),
-            ("1,000 simulated rows", [rows, "--labels", assays]),
-            ("ten real months", [workbook, "--labels", workbook, *sheets]),
-        ):
-            command = [Path(sys.executable).with_name("furnacewatch"), "replay", *arguments]
-            command += ["--kind", "silicon", "--target", "SI", "--out", Path(folder, "out")]
-            started, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
-            subprocess.run(command, check=True, capture_output=True)
-            after = resource.getrusage(resource.RUSAGE_CHILDREN)
-            cpu, wall = sum(after[:2]) - sum(before[:2]), time.perf_counter() - started
-            print(f"{name}: {cpu:.1f} CPU s, {wall:.1f} s, {after.ru_maxrss / 1024:.0f} MB")
-
-
-PARTS = {part.__name__: part for part in (real, shuffled, lstm, simulated, speed)}
+PARTS = {part.__name__: part for part in (real, latest, shuffled, lstm, simulated)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
