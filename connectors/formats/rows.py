@@ -17,14 +17,8 @@ from furnacewatch.connectors.formats.future import RUN_LENGTH, latest_credible, 
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.quality import Quality
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.stamps import Times
-from furnacewatch.connectors.formats.values import (
-    NO_TIME,
-    blank_absurd,
-    name_in,
-    text,
-    why_future,
-)
+from furnacewatch.connectors.formats.stamps import Times, why_future
+from furnacewatch.connectors.formats.values import NO_TIME, blank_absurd, name_in, text
 from furnacewatch.connectors.packing import pack
 
 

@@ -20,8 +20,8 @@ from furnacewatch.connectors.formats.encodings.sparkplug import Metrics
 from furnacewatch.connectors.formats.limits import MAX_PATH_STEPS
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.stamps import Times
-from furnacewatch.connectors.formats.values import NO_TIME, Stamps, name_in, numbers
+from furnacewatch.connectors.formats.stamps import Stamps, Times
+from furnacewatch.connectors.formats.values import NO_TIME, name_in, numbers
 
 # A field that gives each preset away. The first that most records have wins.
 _SIGNS = {

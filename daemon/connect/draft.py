@@ -22,7 +22,7 @@ from furnacewatch.connectors.tables.long import usual_interval
 from furnacewatch.connectors.tables.reader import read_table
 from furnacewatch.connectors.tables.table import Dialect, Table, listed
 from furnacewatch.daemon import inference
-from furnacewatch.daemon.config import monitor_settings, validate
+from furnacewatch.daemon.config import monitor_settings
 from furnacewatch.daemon.connect import names, topics
 from furnacewatch.daemon.file_options import FileOptions
 from furnacewatch.daemon.inference import Fields
@@ -104,7 +104,7 @@ def _sample(kafka: Mapping[str, str], fields: Fields, wait: float) -> Records:
     stated = {"preset": given} if isinstance(given, str) else dict(given)
     if not stated.keys() & {"preset", "encoding", "tag", "each"}:
         avro = {name: stated[name] for name in ("registry", "schemas") if name in stated}
-        validate(Format, avro, "format.")
+        _checked_format(avro)
         found = guess(records, **avro)
         if found is None:
             raise InputError(
@@ -122,6 +122,10 @@ def _advice(rejects: list[Reject]) -> str:
     [(reason, _)] = Counter(reject.reason for reject in rejects).most_common(1)
     flag = f". Try, for example, --set {_FLAGS[reason]}" if reason in _FLAGS else ""
     return topics.reject_lines(rejects)[0] + flag
+
+
+def _checked_format(stated: Fields) -> Format:
+    return inference.reading_settings({"kind": "", "format": stated}).format
 
 
 def _beyond_preset(format: Format) -> Fields:
@@ -186,9 +190,7 @@ def _draft_tags(draft: Draft, found: Survey, format: Format, options: FileOption
 
 def _draft_labels(kafka: Mapping[str, str], labels: Fields, wait: float) -> None:
     records = _sample(kafka, labels, wait)
-    found = survey(
-        inference.reading_settings({"kind": "", "format": labels["format"]}).format, records
-    )
+    found = survey(_checked_format(labels["format"]), records)
     if found.rows and not labels.get("time"):
         labels["time"] = find_time(_as_table(found.rows, labels["topic"]), set())
 

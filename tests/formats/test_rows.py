@@ -9,7 +9,7 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats import limits
 from furnacewatch.connectors.formats.rows import RowDecoder
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.values import Stamps
+from furnacewatch.connectors.formats.stamps import Stamps
 from furnacewatch.connectors.formats.wide import WideDecoder
 from tests.formats.wire import MINUTE, START, Topic, numbered, sent
 

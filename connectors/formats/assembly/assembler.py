@@ -29,7 +29,7 @@ from furnacewatch.connectors.formats.assembly.waiting import (
 )
 from furnacewatch.connectors.formats.base import Decoder, Refusals, empty_batch, own_state
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.values import stamped, why_future
+from furnacewatch.connectors.formats.stamps import stamped, why_future
 from furnacewatch.connectors.packing import pack
 
 

@@ -28,7 +28,8 @@ from furnacewatch.connectors.formats.limits import MAX_ASSETS, REMEMBERED_TAGS
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.quality import Quality
 from furnacewatch.connectors.formats.settings import Format
-from furnacewatch.connectors.formats.values import Memo, blank_absurd, numbers, stamped
+from furnacewatch.connectors.formats.stamps import stamped
+from furnacewatch.connectors.formats.values import Memo, blank_absurd, numbers
 from furnacewatch.connectors.packing import pack
 
 _PARTS = ("group", "node", "device", "name")
