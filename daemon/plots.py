@@ -89,7 +89,8 @@ def times(column: pl.Series) -> Array:
 def all_figures(past: Past) -> list[go.Figure]:
     """The kind's own figures, then the score and the quality windows."""
     own: list[go.Figure] = part(past.settings.kind, "figures").figures(past)
-    return [*own, score_figure(past), *quality_figures(past)]
+    scores = [score_figure(past)] if past.timeline["score"].count() else []
+    return [*own, *scores, *quality_figures(past)]
 
 
 def score_figure(past: Past) -> go.Figure:

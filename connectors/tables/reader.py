@@ -68,7 +68,7 @@ def _parse(file: BinaryIO, source: str, dialect: Dialect) -> Table:
     if dialect.sheet is not None:
         raise InputError(f"not a workbook, so it has no sheet {dialect.sheet!r}")
     if opening == _PARQUET:
-        frame = pl.read_parquet(file.read())
+        frame = pl.read_parquet(file)
         flat = [name for name, kind in frame.schema.items() if not kind.is_nested()]
         index = [name for name in flat if name.startswith("__index_level_")]
         return Table(source, frame[flat], unnamed=index)

@@ -80,7 +80,7 @@ def timeline_figure(past: Past, portraits: Portraits) -> go.Figure:
     below = _companions(past)
     top = 26 * min(len(ids), 16) + 30
     total = top + 110 * len(below)
-    axes = {
+    axes: dict[str, Any] = {
         "xaxis": {"anchor": f"y{len(below) + 1}" if below else "y"},
         "yaxis": {
             "domain": [1 - top / total, 1],

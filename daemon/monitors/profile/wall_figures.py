@@ -126,11 +126,10 @@ def _cells(view: dict[str, Any], shown: Ints) -> go.Bar:
 
 def _colours(deviations: Floats) -> list[str]:
     """By name, since plotly logs a warning for each bar whose colour is a number."""
-    places, colours = zip(*DEVIATION, strict=True)
+    places = [place for place, _ in DEVIATION]
+    colours = np.array([hex_to_rgb(colour) for _, colour in DEVIATION])
     wanted = 0.5 + np.nan_to_num(deviations) / (2 * _REACH)
-    parts = [
-        np.interp(wanted, places, part) for part in zip(*map(hex_to_rgb, colours), strict=True)
-    ]
+    parts = [np.interp(wanted, places, part) for part in colours.T]
     return ["#{:02x}{:02x}{:02x}".format(*rgb) for rgb in np.rint(parts).astype(int).T]
 
 
