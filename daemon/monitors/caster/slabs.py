@@ -143,8 +143,9 @@ class Slabs:
 
     def lessons(self, numbers: Ints) -> tuple[Floats, Flags]:
         """The features and defect flags of those slabs that are still kept and labelled."""
-        numbers = numbers[(numbers >= self.times.first) & (self.outcomes.get(numbers) != UNKNOWN)]
-        return self.features.get(numbers), self.outcomes.get(numbers) == DEFECT
+        outcomes = self.outcomes.get(numbers)
+        known = (numbers >= self.times.first) & (outcomes != UNKNOWN)
+        return self.features.get(numbers[known]), outcomes[known] == DEFECT
 
     def resize(self, capacity: int) -> None:
         for ring in (getattr(self, it.name) for it in fields(self)):
