@@ -115,7 +115,7 @@ class _OneMonitor(Section):
     settings: AnyMonitor
 
 
-class _Loader(yaml.SafeLoader):
+class Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which YAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -147,8 +147,8 @@ def _expand_variables(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> str:
     return _VARIABLE.sub(value_of, loader.construct_scalar(node))
 
 
-_Loader.add_constructor(_TEXT, _expand_variables)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _expand_variables)  # no setting is a date
+Loader.add_constructor(_TEXT, _expand_variables)
+Loader.add_constructor("tag:yaml.org,2002:timestamp", _expand_variables)  # no setting is a date
 
 
 def load_config(path: Path) -> Config:
@@ -156,7 +156,7 @@ def load_config(path: Path) -> Config:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise InputError(f"{path}: larger than {MAX_CONFIG_BYTES:,} bytes")
-        document = yaml.load(path.read_bytes(), _Loader)
+        document = yaml.load(path.read_bytes(), Loader)
     except FileNotFoundError:
         advice = "name a config with --config, or write one with `furnacewatch init`"
         raise InputError(f"{path}: no such file: {advice}") from None

@@ -1,5 +1,6 @@
 """A monitor's settings for a file: the config, then the options, then what the columns show."""
 
+import json
 import re
 from typing import Any
 
@@ -9,7 +10,7 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.tables import cells
 from furnacewatch.connectors.tables.columns import find_time, role_of
 from furnacewatch.connectors.tables.table import Table, find_name, listed, offer
-from furnacewatch.daemon.config import load_config, validate
+from furnacewatch.daemon.config import Loader, load_config, validate
 from furnacewatch.daemon.file_options import FileOptions
 from furnacewatch.daemon.monitors import KINDS
 from furnacewatch.daemon.settings import MonitorSettings
@@ -111,8 +112,9 @@ def _split(assignment: str) -> tuple[str, Any]:
         raise InputError(f"--set {assignment}: write it as KEY=VALUE")
     if value != "null" and not re.fullmatch(r"\[.*\]|\{.*: .*\}|\{\}", value):
         return key, value
-    try:
-        return key, yaml.safe_load(value)
+    name = key.rpartition(".")[2]
+    try:  # under its name, as in a config, where `channels: [NO]` names a channel
+        return key, yaml.load(f"{json.dumps(name, ensure_ascii=False)}: {value}", Loader)[name]
     except yaml.YAMLError:
         raise InputError(f"--set {assignment}: not a list [a, b] or a map {{a: 1}}") from None
 

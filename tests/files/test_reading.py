@@ -179,6 +179,11 @@ def test_a_stray_nul_does_not_change_the_encoding(read):
     assert (recording.rows.asset_names, recording.rows.texts[0, 0]) == (["BF1"], "Stähl")
 
 
+def test_listed_channels_are_named_as_written(read):
+    settings, _ = read("NO,0101,a\n1,2,3\n4,5,6\n", set=["channels=[NO, 0101]"])
+    assert list(settings.channels) == ["NO", "0101"]
+
+
 def test_names_of_things_stay_text(read):
     content = "Mill,Coil ID,Grade,a\n01,007,304,1\n1,7.0,316L,2\n"
     _, recording = read(content, asset="mill", id="coil_id", grade="GRADE")
