@@ -12,11 +12,12 @@ from threadpoolctl import threadpool_limits
 
 from furnacewatch.connectors.packing import unpack
 from furnacewatch.connectors.store import inbox, schema
+from furnacewatch.connectors.store.audit import audit
 from furnacewatch.connectors.store.migrate import REVISIONS, all_tables, stored_revision
 from furnacewatch.daemon.inbox import Command, Label, Letter
 from furnacewatch.daemon.live import snapshots
-from furnacewatch.daemon.live.relay import StoredRows
 from furnacewatch.daemon.live.progress import Progress
+from furnacewatch.daemon.live.relay import StoredRows
 from furnacewatch.daemon.pipeline import Pipeline
 from furnacewatch.daemon.tables import verdicts_table
 from tests.console.plant import Site
@@ -103,8 +104,10 @@ def test_the_console_shows_it(kept):
         kept.site.get(f"/inspections/{item.id}/figures")
     (acknowledged,) = (it for it in incidents if it.acknowledged_severity is not None)
     assert COMMENT in page(f"/queue/{acknowledged.id}")
-    (resolved,) = kept.site.get("/inspections", status="resolved")["items"]
-    assert resolved["outcome"] == "false_alarm"
+    # Beside the operator's, there may be slabs that their labels resolved.
+    (decided,) = (it.incident for it in _stored(kept, audit, action="resolve"))
+    resolved = kept.site.get("/inspections", status="resolved")["items"]
+    assert {it["id"]: it["outcome"] for it in resolved}[decided] == "false_alarm"
 
 
 def _unpacked(name):
