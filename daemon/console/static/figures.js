@@ -22,6 +22,13 @@ function openSensor({ points: [cell] }) {
   location.assign(address);
 }
 
+// On a phone a legend takes several lines, which would run into the title.
+function fitted(layout, box) {
+  if (box.clientWidth > 450) return layout;
+  const legend = { ...layout.legend, yref: "container", y: 0, yanchor: "bottom" };
+  return { ...layout, legend, title: { ...layout.title, font: { size: 12 } } };
+}
+
 async function draw(holder, figures) {
   if (figures.length) await loadPlotly();
   if (holder.querySelectorAll(".figure").length !== figures.length || !figures.length) {
@@ -35,7 +42,8 @@ async function draw(holder, figures) {
   for (const [at, { data, layout }] of figures.entries()) {
     const fresh = !boxes[at].data;
     // `uirevision` keeps the viewer's zoom. Without a height, a figure fills its row.
-    await Plotly.react(boxes[at], data, { ...layout, height: undefined, uirevision: 1 }, OPTIONS);
+    const shown = { ...fitted(layout, boxes[at]), height: undefined, uirevision: 1 };
+    await Plotly.react(boxes[at], data, shown, OPTIONS);
     if (fresh && !at && holder.matches(".wall")) boxes[at].on("plotly_click", openSensor);
     await new Promise((next) => setTimeout(next));
   }
