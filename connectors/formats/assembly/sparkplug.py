@@ -34,6 +34,7 @@ from furnacewatch.connectors.packing import pack
 
 _PARTS = ("group", "node", "device", "name")
 _topics: Memo[Any, Topic | None] = Memo(parse_topic, MAX_ASSETS)
+_MESSAGES_AT_ONCE = 128  # whose metrics then stay in the processor's cache
 _MESSAGE_BYTES = 500  # what Python spends on a waiting message besides its payload
 
 
@@ -140,6 +141,12 @@ class SparkplugDecoder(Assembler):
     def _resolve(self, due: Readings) -> tuple[Readings, list[Reject]]:
         queue = [(int(at), self._pop(serial)) for at, serial in due[:, [AT, SERIAL]].tolist()]
         queue.sort(key=_precedence)
+        starts = range(0, len(queue) or 1, _MESSAGES_AT_ONCE)
+        parts = [self._read_all(queue[at : at + _MESSAGES_AT_ONCE]) for at in starts]
+        rejects = [reject for _, own in parts for reject in own]
+        return np.concatenate([readings for readings, _ in parts]), rejects
+
+    def _read_all(self, queue: list[tuple[int, Message]]) -> tuple[Readings, list[Reject]]:
         found, faults = _Columns(), Refusals()
         for place, (_, message) in enumerate(queue):
             before = len(found.slots)
