@@ -47,15 +47,15 @@ SHAPES = (
 def timings(rounds: int) -> Iterator[Timing]:
     with tempfile.TemporaryDirectory() as scratch:
         file, out = Path(scratch, "wall"), Path(scratch, "out")
-        save(Shape(30_000), file)
-        comparing = Command(["-m", "furnacewatch.daemon", "compare", file, "--out", out])
-        for command in (comparing, _replay(Shape(30_000), file, out)):
-            command()  # fills numba's cache
-        seconds = [comparing() for _ in range(rounds)]
-        yield Timing("CLI", "`compare`, 30,000 x 32", seconds, megabytes=comparing.megabytes)
         for shape in (MILLION, *SHAPES):
             save(shape, file)
+            if shape == MILLION:
+                _replay(shape, file, out)()  # fills numba's cache
             yield from _time_replay(shape, file, out, rounds)
+        save(Shape(30_000), file)
+        comparing = Command(["-m", "furnacewatch.daemon", "compare", file, "--out", out])
+        seconds = [comparing() for _ in range(1 + rounds)][1:]
+        yield Timing("CLI", "`compare`, 30,000 x 32", seconds, megabytes=comparing.megabytes)
 
 
 def _replay(shape: Shape, file: Path, out: Path) -> Command:
