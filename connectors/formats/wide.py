@@ -46,7 +46,7 @@ class _Shape:
 
     def __init__(self, layout: Layout, order: list[str], numeric_time: bool) -> None:
         self.order, self.numeric_time = order, numeric_time
-        numeric = {*layout.channels, *([layout.time] if numeric_time else [])}
+        numeric = {*layout.channels, *([layout.time] if numeric_time and layout.time else [])}
         read = _fields_of(layout)
         # A dotted name may be a path. A record that has its first step is then a misfit.
         steps = dict.fromkeys(name.partition(".")[0] for name in read if "." in name)
