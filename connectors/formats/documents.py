@@ -30,7 +30,7 @@ def parse_json(payload: bytes, _message: Any = None) -> Any:
         return _parse_loose_json(payload)
 
 
-def _parse_readings(payload: bytes, _message: Any) -> Any:
+def parse_any_text(payload: bytes, _message: Any = None) -> Any:
     """Structs pass over the fields that they do not read, such as a unit in Latin-1. So does this.
 
     Such text is kept with lone surrogates in it, and refused if it is a tag or an asset.
@@ -150,4 +150,4 @@ def _parser(format: Format) -> Parser:
             from furnacewatch.connectors.formats.encodings.influx import parse_lines
 
             return parse_lines
-    return _parse_readings if format.assembles else parse_json
+    return parse_any_text if format.assembles else parse_json

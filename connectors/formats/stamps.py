@@ -23,6 +23,7 @@ from furnacewatch.connectors.time_formats import PER_SECOND, check_pattern, says
 _MILLISECOND = timedelta(milliseconds=1)
 _WIDEST_ZONE = 15  # hours ahead of UTC, at most
 _LAST_TIME = 253_402_300_799_999  # the end of the year 9999
+_ROUNDING = 5e-4  # milliseconds that undo the rounding of a float, and move no true fraction
 _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])  # each unit then covers the years 1973 to 5138
 _UNIT_SIZES = np.array(list(PER_SECOND.values()))
 
@@ -71,10 +72,9 @@ class Stamps:
     def from_epochs(self, epochs: NDArray[np.float64]) -> NDArray[np.int64]:
         """Without a stated unit, a number's size tells whether it counts s, ms, us or ns."""
         if self._per_second in (None, 1e3) and ((epochs >= 1e11) & (epochs < 1e14)).all():
-            return epochs.astype(np.int64)
+            return (epochs + _ROUNDING).astype(np.int64)
         per_second = self._per_second or _UNIT_SIZES[_UNIT_BOUNDS.searchsorted(epochs, "right")]
-        # Half a microsecond undoes the rounding of a float, without moving a true fraction.
-        times = np.clip(epochs, -1e30, 1e30) * (1e3 / per_second) + 5e-4
+        times = np.clip(epochs, -1e30, 1e30) * (1e3 / per_second) + _ROUNDING
         return np.where((times >= 0) & (times <= _LAST_TIME), times, NO_TIME).astype(np.int64)
 
     def _from_any(self, value: object) -> int:
@@ -82,16 +82,16 @@ class Stamps:
             return self._from_moment(value)
         if isinstance(value, date):
             return self._from_moment(datetime(value.year, value.month, value.day))
-        written = text(value)
-        return NO_TIME if written is None else self._known[written]
+        return self._known[text(value) or ""]
 
-    def _from_text(self, written: str) -> int:
+    def _from_text(self, cell: str) -> int:
+        written = (text(cell) or "").strip()  # a PLC pads its strings with NULs
         if self.takes_epochs and not math.isnan(epoch := number(written)):
             return int(self.from_epochs(np.array([epoch]))[0])
         try:
             if self._pattern:
-                return self._from_moment(datetime.strptime(written.strip(), self._pattern))
-            return self._from_moment(datetime.fromisoformat(written.strip()))
+                return self._from_moment(datetime.strptime(written, self._pattern))
+            return self._from_moment(datetime.fromisoformat(written))
         except ValueError:
             return NO_TIME
 

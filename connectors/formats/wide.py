@@ -18,7 +18,7 @@ from furnacewatch.connectors.formats.documents import (
     all_fit,
     checked,
     is_key,
-    parse_json,
+    parse_any_text,
 )
 from furnacewatch.connectors.formats.limits import MAX_RECORD_BYTES
 from furnacewatch.connectors.formats.rows import Found, RowDecoder, text_matrix
@@ -141,7 +141,7 @@ def _objects(payloads: list[bytes | None]) -> list[dict[str, Any]]:
     documents = []
     for payload in payloads:
         with suppress(BadRecordError):
-            documents.append(parse_json(checked(payload)))
+            documents.append(parse_any_text(checked(payload)))
     return [it for it in documents if isinstance(it, dict)]
 
 

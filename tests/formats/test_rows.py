@@ -188,3 +188,16 @@ def test_a_pattern_means_the_same_on_a_topic_as_in_a_file():
     for pattern in ("%Y-%m-%d %H:%m", "%Y-%m-%d %H:%M %Z"):
         with pytest.raises(InputError, match="time_format"):
             Stamps(Layout("ts", None, (), (), pattern))
+
+
+@pytest.mark.parametrize("cell", [f"{START}\0", "2026-03-01T08:00:00Z\0\0", START - 0.0002])
+def test_a_time_reads_the_same_whatever_is_beside_it(cell):
+    stamps = Stamps(Layout(None, None, ()))
+    assert [stamps.read([cell, other])[0] for other in (cell, None, 0)] == [START] * 3
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_unit_in_latin1_is_passed_over_from_the_first_flat_row_on(size):
+    written = b'{"ts": "2026-03-01T08:0%d:00Z", "unit": "\xb0C", "a": 1}'
+    topic = Topic(time="ts").read(numbered([written % 0, written % 1]), size)
+    assert (topic.minutes, topic.reasons) == ([(0, 1), (1, 1)], [])
