@@ -19,6 +19,8 @@ _CONSUMER_DEFAULTS = {
     "queued.max.messages.kbytes": 4096,
     "queued.min.messages": 10_000,
 }
+# Many partitions' shares must fit in a fetch, or a backlog is read one partition at a time.
+_FETCH_BYTES = 2**24
 _CLASSIC_GROUP_DEFAULTS = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1000}
 _CONSUMER_FIXED = {
     "enable.auto.commit": False,
@@ -45,8 +47,9 @@ def check(user: Mapping[str, str]) -> None:
 def for_consumer(user: Mapping[str, str]) -> dict[str, Any]:
     classic = user.get("group.protocol", "classic") == "classic"
     group = _CLASSIC_GROUP_DEFAULTS | _STRATEGY if classic else {}
-    # Many partitions' shares must fit in a fetch, or a backlog is read one partition at a time.
-    fetch = {"fetch.max.bytes": max(int(user.get("message.max.bytes", 0)), 2**24)}
+    # librdkafka wants a fetch to hold a message, and to fit in a response with 512 bytes to spare.
+    room = min(_size(user, "receive.message.max.bytes", 2**31) - 512, _FETCH_BYTES)
+    fetch = {"fetch.max.bytes": max(_size(user, "message.max.bytes", 1_000_000), room)}
     return {**_COMMON, **_CONSUMER_DEFAULTS, **fetch, **group, **user, **_CONSUMER_FIXED}
 
 
@@ -67,3 +70,11 @@ def connect(client: Callable[[dict[str, Any]], Client], properties: dict[str, An
         return client({**quiet, **properties, "logger": logger})
     except KafkaException as error:
         raise InputError(f"kafka: {error.args[0].str()}") from None
+
+
+def _size(user: Mapping[str, str], name: str, usual: int) -> int:
+    """What is no number is left for librdkafka to refuse."""
+    try:
+        return int(user.get(name, ""), 0)
+    except ValueError:
+        return usual
