@@ -25,7 +25,9 @@ from furnacewatch.daemon.settings_http import Http
 
 MAX_CONFIG_BYTES = 2_000_000
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_WORDS = re.compile(r"channels|categories|[\w.]+\.(password|secret|username|id)")
+_WORDS = re.compile(
+    r"channels?|categories|levels|sectors|was|user|password|[\w.]+\.(password|secret|username|id)"
+)
 _TEXT = "tag:yaml.org,2002:str"
 AnySection = TypeVar("AnySection", bound=Section)
 
@@ -137,18 +139,23 @@ def _keep_as_written(node: yaml.Node) -> None:
             word.tag = _TEXT
 
 
-def _expand_variables(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> str:
-    def value_of(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            problem = f"the environment variable {match[1]} is not set"
-            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark)
-        return os.environ[match[1]]
-
-    return _VARIABLE.sub(value_of, loader.construct_scalar(node))
+def expand_variables(written: str) -> str:
+    """Only `${NAME}` names a variable. A bare `$` may be part of a password."""
+    try:
+        return _VARIABLE.sub(lambda match: os.environ[match[1]], written)
+    except KeyError as error:
+        raise InputError(f"the environment variable {error.args[0]} is not set") from None
 
 
-Loader.add_constructor(_TEXT, _expand_variables)
-Loader.add_constructor("tag:yaml.org,2002:timestamp", _expand_variables)  # no setting is a date
+def _construct_text(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> str:
+    try:
+        return expand_variables(loader.construct_scalar(node))
+    except InputError as error:
+        raise yaml.MarkedYAMLError(None, None, str(error), node.start_mark) from None
+
+
+Loader.add_constructor(_TEXT, _construct_text)
+Loader.add_constructor("tag:yaml.org,2002:timestamp", _construct_text)  # no setting is a date
 
 
 def load_config(path: Path) -> Config:

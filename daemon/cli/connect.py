@@ -1,7 +1,6 @@
 """The commands that get a plant connected."""
 
 import json
-import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -43,6 +42,7 @@ def init(
     """Sample a topic or a file, and write a config for it."""
     from dataclasses import replace
 
+    from furnacewatch.daemon.config import expand_variables
     from furnacewatch.daemon.connect import draft, topics
     from furnacewatch.daemon.connect.writing import (
         REGISTRY_PASSWORD,
@@ -63,7 +63,7 @@ def init(
         drafted = draft.from_file(file, options)
         drafted.fields["topic"] = topic or drafted.fields.get("topic") or "plant.telemetry"
     elif topic is not None:
-        options = replace(options, set=[*options.set, *map(_expanded, logins)])
+        options = replace(options, set=[*options.set, *map(expand_variables, logins)])
         drafted = draft.from_topic(_as_read(properties), topic, options, wait)
     else:
         choices = topics.choices(_as_read(properties))
@@ -117,15 +117,9 @@ def _schema_text() -> str:
 
 
 def _as_read(properties: dict[str, str]) -> dict[str, str]:
-    return {name: _expanded(value) for name, value in properties.items()}
+    from furnacewatch.daemon.config import expand_variables
 
-
-def _expanded(written: str) -> str:
-    """As in a config, only `${NAME}` names a variable. A bare `$` may be part of a password."""
-    try:
-        return re.sub(r"\$\{(\w+)\}", lambda match: os.environ[match[1]], written)
-    except KeyError as error:
-        raise InputError(f"the environment variable {error.args[0]} is not set") from None
+    return {name: expand_variables(value) for name, value in properties.items()}
 
 
 def _property(assignment: str) -> tuple[str, str]:

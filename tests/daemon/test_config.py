@@ -134,3 +134,21 @@ def test_names_and_passwords_are_taken_as_written(tmp_path, channels):
     assert list(config.monitors["wall"].channels) == ["NO", "1.10", "0101"]
     assert config.monitors["slabs"].categories == ["ON"]
     assert config.kafka_properties()["sasl.password"] == "0123456"
+
+
+def test_a_grid_the_on_blast_channel_and_a_registry_login_are_taken_as_written(tmp_path):
+    text = """
+    kafka: {bootstrap.servers: kafka.example}
+    monitors:
+      wall:
+        kind: profile
+        topic: wall
+        running: {channel: 0101, above: 1}
+        format:
+          grid: {name: "T{level}{sector}", levels: [07, 08], sectors: [N, NO]}
+          registry: {url: "https://registry.example", user: 007, password: 0123456}
+    """
+    wall = load(tmp_path, text).monitors["wall"]
+    assert wall.layout().channels == ("T07N", "T07NO", "T08N", "T08NO", "0101")
+    login = wall.format.registry
+    assert (login.user, login.password.get_secret_value()) == ("007", "0123456")
