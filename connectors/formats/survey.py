@@ -21,7 +21,7 @@ from furnacewatch.connectors.formats.limits import MAX_PATH_STEPS
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.stamps import Stamps, Times
-from furnacewatch.connectors.formats.values import NO_TIME, name_in, numbers
+from furnacewatch.connectors.formats.values import NO_TIME, is_utf8, name_in, numbers
 
 # A field that gives each preset away. The first that most records have wins.
 _SIGNS = {
@@ -168,9 +168,9 @@ def _readings(
     times = Times(format, layout).read(items, Refusals()).tolist()
     values = numbers(items.column(format.value, inherit=False).cells).tolist()
     return [
-        {**row, "tag": name_in(tag), "time": None if time == NO_TIME else time, "value": value}
+        {**row, "tag": name, "time": None if time == NO_TIME else time, "value": value}
         for row, tag, time, value in zip(_flat_rows(items), tags.cells, times, values, strict=True)
-        if name_in(tag)
+        if (name := name_in(tag)) and is_utf8(name)
     ]
 
 
@@ -206,6 +206,8 @@ def _flat_rows(scope: Scope, entered: set[int] | None = None) -> list[dict[str, 
 
 def _scalars(item: object, entered: set[int], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in item.items() if isinstance(item, dict) else ():
+        if not is_utf8(key) or (isinstance(value, str) and not is_utf8(value)):
+            continue  # single tags may have such fields, but no table can
         if not isinstance(value, dict | list):
             yield f"{prefix}{key}", value
         elif id(value) not in entered and prefix.count(".") < MAX_PATH_STEPS:

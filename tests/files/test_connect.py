@@ -13,7 +13,9 @@ import yaml
 
 from furnacewatch.connectors.kafka.sample import sample
 from furnacewatch.daemon.config import load_config
-from furnacewatch.daemon.connect import names, topics
+from furnacewatch.daemon.connect import draft, names, topics
+from furnacewatch.daemon.file_options import FileOptions
+from tests.formats import wire
 from tests.formats.registry import Registry
 from tests.formats.shapes import SHAPES, encode, wall_rows
 from tests.servers.process import free_port, wait_until
@@ -257,3 +259,11 @@ def test_from_an_unknown_topic_and_a_history_file_to_scored_verdicts(cli, kafka)
     verdicts = kafka.read_json(output)
     assert {verdict["state"] for verdict in verdicts} == {"monitoring"}
     assert {verdict["asset"] for verdict in verdicts} == {"BF1", "BF2"}
+
+
+def test_init_passes_over_text_that_is_not_utf8_as_the_daemon_does(monkeypatch):
+    written = b'{"values": [{"id": "%s", "unit": "\xb0C", "\xb0": 1, "v": 1, "t": %d}]}'
+    records = wire.numbered([written % (tag, wire.START) for tag in (b"a", b"b", b"\xb0")])
+    monkeypatch.setattr(draft, "_sample", lambda *_: wire.poll(records))
+    drafted = draft.from_topic({}, "plant", FileOptions(set=["format.preset=kepware"]), 0)
+    assert list(drafted.fields["channels"]) == ["a", "b"]
