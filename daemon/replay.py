@@ -52,7 +52,7 @@ class Replayed:
         step = pl.int_range(pl.len()) // -(-len(judged) // _TIMELINE_STEPS)
         latest = ["time", "state", "model_version", *numeric_columns(pipeline.kind)]
         steps = judged.group_by(step=step, maintain_order=True).agg(
-            pl.col(latest).drop_nulls().last(),
+            pl.col(latest).last(ignore_nulls=True),
             pl.col("score").max(),
             pl.col("^blast$").mean(),
             outliers=pl.col("outlier").sum(),
@@ -64,7 +64,7 @@ class Replayed:
             pipeline.settings,
             asset,
             pipeline.assets[asset].watcher.view(),
-            steps.drop("step", "blast", strict=False),
+            steps.drop("step", "blast", strict=False).cast({"state": pl.String}),
             channels,
             self.incidents.filter(own),
             self.events.filter(own),
@@ -89,7 +89,7 @@ def replay(
             progress(len(batch))
         for asset in pipeline.assets.values():
             asset.open_labels(before=_END_OF_TIME)
-    judged, changes = pl.concat(tables), pipeline.changes
+    judged, changes = pl.concat(tables).rename({"position": "row"}), pipeline.changes
     return Replayed(
         pipeline,
         rows.asset_names,
@@ -102,7 +102,8 @@ def replay(
 
 
 def _judge(pipeline: Pipeline, batch: Batch) -> pl.DataFrame:
-    table = verdicts_table(pipeline.process(batch)).drop("number").rename({"position": "row"})
+    table = verdicts_table(pipeline.process(batch))
+    table.drop_in_place("number")
     if running := pipeline.settings.running:
         column = pipeline.settings.layout().channels.index(running.channel)
         return table.with_columns(pl.Series("blast", batch.values[:, column], nan_to_null=True))

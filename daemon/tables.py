@@ -13,7 +13,7 @@ from furnacewatch.models.arrays import Array
 Row = Mapping[str, Any]
 
 UTC_TIME = pl.Datetime("ms", "UTC")
-_STATE_NAMES = pl.Series("state", STATES)
+_STATE_NAMES = pl.Series("state", STATES, pl.Categorical)
 _TYPES: dict[ColumnType, type[pl.DataType]] = {
     "float": pl.Float64,
     "int": pl.Int64,
@@ -49,7 +49,7 @@ def verdicts_table(verdicts: Verdicts) -> pl.DataFrame:
             pl.Series("number", verdicts.row_numbers()),
             pl.Series("position", batch.positions),
             pl.Series("time", batch.times).cast(UTC_TIME),
-            pl.Series("asset", batch.asset_names, pl.String).gather(batch.assets),
+            pl.Series("asset", batch.asset_names, pl.Categorical).gather(batch.assets),
             _STATE_NAMES.gather(rows.states),
             pl.Series("score", rows.scores, nan_to_null=True),
             pl.Series("outlier", rows.scores > 1),
@@ -64,14 +64,14 @@ def rejected_table(rejects: list[Reject]) -> pl.DataFrame:
         "position": pl.Int64,
         "reason": pl.String,
         "time": UTC_TIME,
-        "asset": pl.String,
+        "asset": pl.Categorical,
     }
     rows = [
         (it.offset, it.explanation, getattr(it, "time", None), getattr(it, "asset", None))
         for it in rejects
     ]
     table = pl.DataFrame(rows, schema, orient="row")
-    return table.with_columns(state=pl.lit("rejected"), outlier=False)
+    return table.with_columns(state=pl.lit("rejected", pl.Categorical), outlier=False)
 
 
 def _column(name: str, column_type: ColumnType, values: Array) -> pl.Series:

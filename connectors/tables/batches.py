@@ -73,7 +73,7 @@ def to_lazy_batch(table: Table, layout: Layout) -> Batch:
     for place, column in enumerate(texts):
         words[:, place] = column.filter(kept).to_numpy()
     return Batch(
-        times.filter(kept).to_numpy(writable=True),
+        (times.filter(kept) if rejects else times).to_numpy(writable=True),
         *_asset_codes(table, assets, kept),
         _lazy_values([read_numbers(table, column) for column in channels], kept),
         words,

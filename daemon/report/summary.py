@@ -99,6 +99,7 @@ def _asset_table(replayed: Replayed) -> pl.DataFrame:
     assets = replayed.judged.group_by("asset").agg(
         rows=pl.len(), scored=pl.col("score").count(), outliers=pl.col("outlier").sum()
     )
+    assets = assets.cast({"asset": pl.String})
     incidents = replayed.incidents.group_by("asset").agg(
         pl.col("peak_score").max(), incidents=pl.len()
     )

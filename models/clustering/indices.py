@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from furnacewatch.models.arrays import Floats, Ints, dense, kernel
+from furnacewatch.models.arrays import Array, Floats, Ints, dense, kernel
 from furnacewatch.models.clustering.extremes import gap_and_diameter
 from furnacewatch.models.vectors import squared_distance
 
@@ -22,9 +22,14 @@ class Indices(NamedTuple):
 
 def indices(X: ArrayLike, labels: ArrayLike, *, dunn: bool = True) -> Indices:
     """The indices around the clusters' own means. Only Dunn's is more than linear in the rows."""
-    clusters = _clusters(X, labels)
-    found = [_defined(value) for value in _centre_indices(clusters.centres, clusters.spreads)]
-    return Indices(found[0], found[1], found[2], _dunn(clusters) if dunn else None)
+    return _indices(_clusters(X, labels), dunn)
+
+
+def block_indices(blocks: Array) -> Indices:
+    """The same for clusters of one size, given as clusters x rows x channels. All are finite."""
+    k, each, channels = blocks.shape
+    rows = dense(blocks).reshape(-1, channels)
+    return _indices(_summarised(rows, np.arange(k).repeat(each), k), dunn=True)
 
 
 def dunn_index(X: ArrayLike, labels: ArrayLike) -> float | None:
@@ -54,12 +59,20 @@ def _clusters(X: ArrayLike, labels: ArrayLike) -> _Clusters:
     if not np.isfinite(rows).all():
         raise ValueError("the rows hold missing or infinite values")
     names = np.unique(labels)
-    k, codes = len(names), np.searchsorted(names, labels)
+    return _summarised(rows, np.searchsorted(names, labels), len(names))
+
+
+def _summarised(rows: Floats, codes: Ints, k: int) -> _Clusters:
     clusters = _Clusters(
         rows, codes, np.zeros((k, rows.shape[1])), np.zeros(k), np.empty(len(rows))
     )
     _summarise(*clusters, np.zeros(k))
     return clusters
+
+
+def _indices(clusters: _Clusters, dunn: bool) -> Indices:
+    found = [_defined(value) for value in _centre_indices(clusters.centres, clusters.spreads)]
+    return Indices(found[0], found[1], found[2], _dunn(clusters) if dunn else None)
 
 
 def _defined(value: float) -> float | None:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, kernel
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.stream import EASE, ID, TRAIL_ROWS, UPKEEP_LEAST_ROWS
 
@@ -114,11 +114,20 @@ class Stream:
 
     def move_origin(self, step: Floats, since: int) -> None:
         """Accept a change of level that began at `since`. All that is older moves with it."""
-        self.origin += step
         self.ring[self.ring_times >= since] -= step
         self.recount(step)
 
     def recount(self, step: Floats) -> None:
-        """Keep the latest readings as they were read, after the origin has moved by `step`."""
-        self.state[L.READING : L.EARLIER + 1] -= step
-        self.trail[0] -= step
+        """Move the origin by `step`, and keep the latest readings as they were read."""
+        _recount(self.origin, self.state, self.trail, step)
+
+
+@kernel
+def _recount(origin: Floats, state: Singles, trail: Singles, step: Floats) -> None:
+    for j in range(len(step)):
+        origin[j] += step[j]
+        state[L.READING, j] -= step[j]
+        state[L.EARLIER, j] -= step[j]
+    for row in range(TRAIL_ROWS):
+        for j in range(len(step)):
+            trail[0, row, j] -= step[j]

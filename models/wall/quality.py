@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints, Singles, kernel
-from furnacewatch.models.clustering.indices import indices
+from furnacewatch.models.clustering.indices import block_indices
 from furnacewatch.models.wall import lanes as L
 from furnacewatch.models.wall.model import Stream, WallModel
 from furnacewatch.models.wall.residuals import locate
@@ -42,10 +42,7 @@ def measure(
 
 def validity(samples: Singles) -> dict[str, float]:
     """Davies-Bouldin and Dunn. Equal samples of the profiles keep windows comparable."""
-    profiles, each, channels = samples.shape
-    if profiles < 2:
-        return {}
-    found = indices(samples.reshape(-1, channels), np.arange(profiles * each) // each)
+    found = block_indices(samples)
     named = {"davies_bouldin_index": found.dbi, "dunn_index": found.dunn}
     return {name: value for name, value in named.items() if value is not None}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Flags, Floats
+from furnacewatch.models.arrays import Flags, Floats, Singles, kernel
 from furnacewatch.models.clustering.cftree import Leaves, Tree
 from furnacewatch.models.clustering.kmeans import carry_ids, minibatch_update
 from furnacewatch.models.wall import lanes as L
@@ -19,20 +19,25 @@ _CONFIRMING_ROWS = 40  # without an alarm, that bear a guessed centre out
 _STALL_ROWS = 80
 _SAMPLE_ROWS = 48
 _CENTRE_MEMORY = 5000.0  # rows
-_FOLLOWING_ROWS = 200  # so many rows move the common level half the way to their mean
+_FOLLOWING_ROWS = np.float32(200)  # so many rows move the common level half the way to their mean
 _FADED = 3.0  # sampled rows; a leaf that weighs less is no evidence of a profile
 
 
 def follow(stream: Stream, model: WallModel) -> None:
     """Move the origin by what all profiles have had in common. Creep is read off the origin."""
-    state, firm = stream.state, model.lanes[L.FIRM]
-    settled = 0.5 * state[L.WANDER] * firm
-    common = state[L.TOTAL] / (state[L.COUNT] + _FOLLOWING_ROWS) * firm + settled
-    state[L.WANDER] -= settled
-    state[L.TOTAL : L.COUNT + 1] = 0
-    common *= model.lanes[L.NOISE]
-    stream.origin += common
+    common = np.empty_like(stream.origin)
+    _take_common(stream.state, model.lanes, common)
     stream.recount(common)
+
+
+@kernel
+def _take_common(state: Singles, model: Singles, common: Floats) -> None:
+    for j in range(len(common)):
+        settled = np.float32(0.5) * state[L.WANDER, j] * model[L.FIRM, j]
+        mean = state[L.TOTAL, j] / (state[L.COUNT, j] + _FOLLOWING_ROWS) * model[L.FIRM, j]
+        common[j] = (mean + settled) * model[L.NOISE, j]
+        state[L.WANDER, j] -= settled
+        state[L.TOTAL, j] = state[L.COUNT, j] = 0
 
 
 def learn(stream: Stream, model: WallModel, tree: Tree, rows: int) -> Floats:
