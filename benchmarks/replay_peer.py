@@ -19,10 +19,6 @@ _WARMUP, _CHUNK = 1000, 2000
 
 
 def read(way: str, path: str) -> pd.DataFrame:
-    if way == "parquet":
-        import polars as pl  # pandas would need pyarrow
-
-        return pd.DataFrame(pl.read_parquet(path).to_dict()).set_index("time")
     options = {
         "german": {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"},
         "untidy": {"na_values": ["Bad Input"]},
