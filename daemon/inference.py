@@ -106,17 +106,21 @@ def _configured(options: FileOptions) -> Fields:
 
 
 def _split(assignment: str) -> tuple[str, Any]:
-    """A plain value stays text, which the setting's own type then reads."""
+    """A plain value stays text, which the setting's own type then reads.
+
+    No error shows the value, which may be a password.
+    """
     key, equals, value = (part.strip() for part in assignment.partition("="))
     if not (key and equals):
-        raise InputError(f"--set {assignment}: write it as KEY=VALUE")
+        start = re.split(r"[^\w.]", key)[0]
+        raise InputError(f"--set {start}: write it as KEY=VALUE")
     if value != "null" and not re.fullmatch(r"\[.*\]|\{.*: .*\}|\{\}", value):
         return key, value
     name = key.rpartition(".")[2]
     try:  # under its name, as in a config, where `channels: [NO]` names a channel
         return key, yaml.load(f"{json.dumps(name, ensure_ascii=False)}: {value}", Loader)[name]
-    except yaml.YAMLError:
-        raise InputError(f"--set {assignment}: not a list [a, b] or a map {{a: 1}}") from None
+    except (yaml.YAMLError, ValueError):
+        raise InputError(f"--set {key}: not a list [a, b] or a map {{a: 1}}") from None
 
 
 def _assign(fields: Fields, path: list[str], value: Any) -> None:

@@ -154,3 +154,12 @@ def test_exports_keep_text_that_looks_like_markup_or_hides_a_formula():
     table = pl.DataFrame({"a": ["<r>&</r>", "a;=1+1;b", "b; -2", "_x0041_"]})
     assert csv_bytes(table).decode().splitlines()[2:4] == ["a;'=1+1;b", "b; -2"]
     assert fastexcel.read_excel(excel_bytes({"a": table})).load_sheet(0).to_polars().equals(table)
+
+
+@pytest.mark.parametrize("said", ["a={b: [hush}", "a:hush", "a hush", "=hush", "a=[!!int hush]"])
+def test_a_broken_setting_is_not_echoed_since_it_may_be_a_password(cli, said):
+    write_wall("events.csv", rows=70)
+    done = cli("replay", "events.csv", "--out", "o", "--set", said)
+    assert (done.code, done.err.count("\n")) == (2, 1)
+    assert "--set" in done.err
+    assert "hush" not in done.err
