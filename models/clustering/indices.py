@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from furnacewatch.models.arrays import Array, Floats, Ints, dense, kernel
 from furnacewatch.models.clustering.extremes import gap_and_diameter
+from furnacewatch.models.missing import is_missing
 from furnacewatch.models.vectors import squared_distance
 
 _COINCIDENT = 1e-9  # centres this close, as a share of their clusters' radii, are one
@@ -58,6 +59,8 @@ def _clusters(X: ArrayLike, labels: ArrayLike) -> _Clusters:
         raise ValueError(f"expected rows and one label each, not {rows.shape} and {labels.shape}")
     if not np.isfinite(rows).all():
         raise ValueError("the rows hold missing or infinite values")
+    if labels.dtype == object and any(map(is_missing, labels)):  # these cannot be sorted
+        raise ValueError("the labels hold missing values")
     names = np.unique(labels)
     return _summarised(rows, np.searchsorted(names, labels), len(names))
 

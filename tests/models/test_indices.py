@@ -71,3 +71,9 @@ def test_single_precision_screening_never_misses_the_deciding_pair(case):
     rows[7] *= 1e60 if case == "wild row" else 1
     rows = {"tiny": rows * 1e-80, "lattice": np.sign(rows)}.get(case, rows)
     assert dunn_index(rows, labels) == pytest.approx(brute_force_dunn(rows, labels), 1e-12, 0)
+
+
+def test_missing_labels_among_objects_are_refused():
+    labels = np.array([2.0, float("nan"), 0.0, 1.0, float("nan"), 0.0], object)
+    with pytest.raises(ValueError, match="labels"):
+        dunn_index(np.arange(6.0)[:, None], labels)
