@@ -69,10 +69,11 @@ def to_millis(
 
 def counted_unit(numbers: pl.Series) -> str | None:
     """`compact` for 20260301080000, an epoch unit, or `excel`; None if the numbers are no times."""
-    middle = numbers.cast(pl.Float64, strict=False).quantile(0.5, "lower")
+    numbers = numbers.cast(pl.Float64, strict=False).drop_nulls().drop_nans()
+    middle = numbers.quantile(0.5, "lower")
     if not isinstance(middle, float):
         return None
-    sample = numbers.drop_nulls().head(100).cast(pl.Int64, strict=False).cast(pl.String)
+    sample = numbers.head(100).cast(pl.Int64, strict=False).cast(pl.String)
     if sample.str.contains(_COMPACT + "$").sum() > 0.9 * len(sample):
         return "compact"
     low, high = _PLAUSIBLE_MS

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import BinaryIO
@@ -76,6 +77,21 @@ class Body:
         return frame
 
     def _parse(self, piece: bytes, numeric: Sequence[str]) -> pl.DataFrame:
+        try:
+            return self._read_csv(piece, numeric, truncate=False)
+        except (pl.exceptions.SchemaError, pl.exceptions.ComputeError) as error:
+            if isinstance(error, pl.exceptions.ComputeError) and "more fields" not in str(error):
+                raise
+        return self._read_csv(self._close_up(piece), numeric, truncate=True)
+
+    def _close_up(self, piece: bytes) -> bytes:
+        """Drop the empty cells that open a row's surplus, so that a filled one is seen."""
+        mark = re.escape(self.separator)
+        cell = rf'(?:[^{mark}"\n]++|"[^"\n]*+")*+{mark}'
+        pattern = rf'(?m)^((?:{cell}){{{len(self.names)}}})(?: *(?:"")? *{mark})+'
+        return re.sub(pattern.encode(), rb"\1", piece)
+
+    def _read_csv(self, piece: bytes, numeric: Sequence[str], *, truncate: bool) -> pl.DataFrame:
         return pl.read_csv(
             piece,
             has_header=False,
@@ -84,9 +100,9 @@ class Body:
             schema=dict.fromkeys([*self.names, SURPLUS], pl.String())
             | dict.fromkeys(numeric, pl.Float64()),
             decimal_comma=bool(numeric) and self.decimal == ",",
-            truncate_ragged_lines=True,
+            truncate_ragged_lines=truncate,
             missing_columns="insert",
-            extra_columns="ignore",
+            extra_columns="ignore" if truncate else "raise",
         )
 
     def _parse_among_words(self, piece: bytes) -> pl.DataFrame:

@@ -117,7 +117,7 @@ def note_words(column: pl.Series, numbers: pl.Series, notes: list[str]) -> None:
 
 def as_texts(column: pl.Series) -> pl.Series:
     """Any column as text. A whole number reads the same whether it was saved as 7 or as 7.0."""
-    written = column.cast(pl.String)
+    written = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     distinct = written.unique()
     plain = tidy(distinct).str.replace(r"^(-?[0-9]+)[.,]0$", "$1")
     return written if plain.equals(distinct) else written.replace_strict(distinct, plain)

@@ -1,5 +1,6 @@
 """Give each column its type, and drop the rows that hold no data."""
 
+import math
 import re
 from itertools import zip_longest
 from typing import Literal
@@ -159,4 +160,6 @@ def _numbers_of(column: pl.Series, decimal: str, notes: list[str]) -> pl.Series:
             f"column {column.name!r} mixes the units {listed(units)}: give it one unit in the file"
         )
     cells.note_words(column, numbers, notes)
-    return numbers
+    unread = numbers.is_null().arg_true()
+    words = unread.filter(cells.is_no_reading(cells.tidy(column.gather(unread))))
+    return numbers.scatter(words, math.nan)  # as `Body.read` gives them

@@ -144,7 +144,8 @@ def _readings(
 
 
 def _is_good(table: Table, name: str, format: Format) -> pl.Series:
-    codes = cells.as_texts(table.frame[name])
+    column = table.frame[name]
+    codes = cells.as_texts(column)
     distinct = codes.drop_nulls().unique().sort().to_list()
     numeric = any(code[0] in "-0123456789" for code in distinct)
     if format.dialect is None and numeric and len(distinct) > 1:
@@ -160,7 +161,9 @@ def _is_good(table: Table, name: str, format: Format) -> pl.Series:
         return pl.repeat(True, len(codes), eager=True)
     if bad := [code for code in distinct if code not in good]:
         table.notes.append(f"Readings whose {name!r} is {listed(bad)} count as missing.")
-    return codes.is_in(good).fill_null(True)
+    is_good = codes.is_in(good).fill_null(True)
+    # A word among numeric codes, such as Bad, has been read as NaN.
+    return is_good & column.is_not_nan().fill_null(True) if column.dtype.is_float() else is_good
 
 
 def _pivot(readings: pl.DataFrame, names: list[str]) -> pl.DataFrame | None:

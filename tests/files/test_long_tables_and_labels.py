@@ -79,6 +79,19 @@ def test_a_bad_quality_is_missing_and_numeric_codes_need_their_dialect(read):
     assert_array_equal(recording.rows.values, [[nan], [2]])
 
 
+@pytest.mark.parametrize("word", ["Bad", " Bad "])
+def test_a_word_among_numeric_quality_codes_is_not_good(read, word):
+    rows = "".join(f"@0{n},a,{n},{code}\n" for n, code in enumerate([192, word, 192, "", 192]))
+    _, recording = read("time,tag,value,quality\n" + rows, set=["format.dialect=opcda"])
+    assert_array_equal(recording.rows.values[:, 0], [0, nan, 2, 3, 4])
+
+
+def test_a_word_for_no_reading_among_numbered_tags_is_no_tag(read):
+    rows = "".join(f"@0{n},{tag},{n}\n" for n, tag in enumerate([7, "N/A", 7, 7]))
+    settings, recording = read("time,tag,value\n" + rows, set=["format.tag=tag"])
+    assert (list(settings.channels), len(recording.rows.rejects)) == (["7"], 1)
+
+
 def test_a_status_column_of_unknown_words_is_no_quality(read):
     _, recording = read("time,tag,value,status\n@00,a,1,Archived\n@01,a,2,Archived\n")
     assert recording.rows.values.tolist() == [[1], [2]]

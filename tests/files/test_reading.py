@@ -103,6 +103,8 @@ def test_numbers_as_names_and_rows_under_the_names(read, header):
         (",1,2", "no usable time"),
         ("2206-03-01 08:00:00,1,2", "future"),
         (f"{T[9]},1,5,2", "wrong shape"),
+        (f"{T[9]},1,5,,2", "wrong shape"),
+        (f'{T[9]},"1,",Bad, ,"",2', "wrong shape"),
         ("disk full,1", "no usable time"),
         ('"half a quote,1,2', "no usable time"),
     ],
@@ -116,6 +118,11 @@ def test_a_bad_row_is_rejected_in_its_place(read, at, line, reason):
     assert [(reject.offset, reject.reason) for reject in rows.rejects] == [(at, reason)]
     assert rows.positions.tolist() == [n for n in range(6) if n != at]
     assert rows.values[:, 0].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_separators_at_the_end_of_a_row_are_no_cells(read):
+    _, recording = read("a,b\n1,2\n3,4,,,\n5,6\n7,8\n")
+    assert recording.rows.values.tolist() == [[1, 2], [3, 4], [5, 6], [7, 8]]
 
 
 def test_what_is_no_reading_is_missing_and_unknown_words_are_told(read):
@@ -283,3 +290,9 @@ def test_the_size_of_the_pieces_changes_nothing(read, monkeypatch, seed):
 def test_a_point_far_down_a_file_of_decimal_commas_groups_thousands(read):
     lines = ["21.03.2026 08:00;1,5;2"] * 300 + ["21.03.2026 08:00;1.234;2"]
     assert read("\n".join(["time;a;b", *lines]))[1].rows.values[-1].tolist() == [1234, 2]
+
+
+def test_words_among_compact_times_cost_only_their_rows(read):
+    times = ["20260301080000", "N/A", "20260301080100", "20260301080200"]
+    _, recording = read("time,a\n" + "".join(f"{time},1\n" for time in times))
+    assert (recording.rows.times - recording.rows.times[0]).tolist() == [0, 60_000, 120_000]
