@@ -161,5 +161,5 @@ def _numbers_of(column: pl.Series, decimal: str, notes: list[str]) -> pl.Series:
         )
     cells.note_words(column, numbers, notes)
     unread = numbers.is_null().arg_true()
-    words = unread.filter(cells.is_no_reading(cells.tidy(column.gather(unread))))
+    words = unread.filter(cells.tidy(column.gather(unread)).is_not_null())
     return numbers.scatter(words, math.nan)  # as `Body.read` gives them

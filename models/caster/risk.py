@@ -7,7 +7,7 @@ import numpy as np
 
 from furnacewatch.models.arrays import Flags, Floats, kernel
 from furnacewatch.models.caster.encoding import Encoder
-from furnacewatch.models.caster.forest import Forest
+from furnacewatch.models.forest import Forest
 from furnacewatch.models.vectors import row_products
 
 CURVE_REACH = 3.0  # deviations, beyond which a parabola has seen too few rows to be trusted

@@ -20,7 +20,6 @@ from sklearn.linear_model import LogisticRegression
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.caster.encoding import Encoder
-from furnacewatch.models.caster.forest import Forest
 from furnacewatch.models.caster.relevance import mic_scores
 from furnacewatch.models.caster.risk import (
     CURVE_REACH,
@@ -32,6 +31,7 @@ from furnacewatch.models.caster.risk import (
     logistic,
     pr_auc,
 )
+from furnacewatch.models.forest import Forest
 
 TREES = 250
 _TRIAL_TREES = 120  # fewer are noisier, which flattens the calibration

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, dense, kernel
-from furnacewatch.models.caster.forest import Forest
+from furnacewatch.models.forest import Forest
 from furnacewatch.models.networks import Dense, Lstm
 from furnacewatch.models.scaler import Scaler
 from furnacewatch.models.silicon.assay_log import LAST, LEVEL, SCALE

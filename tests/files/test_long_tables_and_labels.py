@@ -79,7 +79,7 @@ def test_a_bad_quality_is_missing_and_numeric_codes_need_their_dialect(read):
     assert_array_equal(recording.rows.values, [[nan], [2]])
 
 
-@pytest.mark.parametrize("word", ["Bad", " Bad "])
+@pytest.mark.parametrize("word", ["Bad", " Bad ", "Questionable"])
 def test_a_word_among_numeric_quality_codes_is_not_good(read, word):
     rows = "".join(f"@0{n},a,{n},{code}\n" for n, code in enumerate([192, word, 192, "", 192]))
     _, recording = read("time,tag,value,quality\n" + rows, set=["format.dialect=opcda"])

@@ -3,7 +3,7 @@ import pytest
 from sklearn import ensemble
 
 from furnacewatch.connectors.packing import pack, unpack
-from furnacewatch.models.caster.forest import Forest
+from furnacewatch.models.forest import Forest
 
 KINDS = [
     f"{family}{task}"
