@@ -9,7 +9,7 @@ PARTS = {
     "standard": ("throughput:standard", "the standard load, beside four peer loops"),
     "apache": ("throughput:apache", "the same on Apache Kafka"),
     "shapes": ("throughput:shapes", "other counts of channels and assets, and untidy rows"),
-    "delay": ("delay:timings", "record to verdict, and a restart"),
+    "delay": ("delay:timings", "record to verdict, a restart, and idling"),
     "formats": ("formats:timings", "the wire formats"),
     "kinds": ("kinds:timings", "the silicon, caster, strip and fleet monitors"),
     "replay": ("replay:timings", "files through the command line"),

@@ -1,4 +1,4 @@
-"""Elapsed time from a record to its verdict, and from a restart to the first, on Apache Kafka."""
+"""The time from a record or a restart to its verdict, and the cost of waiting for records."""
 
 import threading
 import time
@@ -16,6 +16,7 @@ def timings(rounds):
     with broker(apache=True) as kafka:
         yield from latency(kafka)
         yield restart(kafka, rounds)
+        yield idle(kafka, rounds)
 
 
 @contextmanager
@@ -80,3 +81,13 @@ def restart(kafka, rounds):
             assert orjson.loads(verdicts.poll(60).value())["state"] == "monitoring"
             seconds.append(time.perf_counter() - began)
     return Timing("Kafka", "Restart to first verdict, with 32 stored models, elapsed", seconds)
+
+
+def idle(kafka, rounds):
+    with running(kafka, Load()) as (_, feeder):
+        seconds = []
+        for _ in range(rounds):
+            before = feeder.cpu()
+            time.sleep(5)
+            seconds.append((feeder.cpu() - before) / 5)
+    return Timing("Kafka", "A second with no records", seconds)

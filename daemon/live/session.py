@@ -22,7 +22,7 @@ from furnacewatch.daemon.live.status import Status
 from furnacewatch.daemon.live.stream import Stream
 from furnacewatch.daemon.monitors import watcher_type
 
-_IDLE_SECONDS = 0.002
+_SHORTEST_NAP, _LONGEST_NAP = 0.002, 0.015  # seconds; a nap is a tenth of the time without work
 _TEND_SECONDS = 0.2
 _URGENT_COMMIT_SECONDS = 0.1
 _PROOF_SECONDS = 2.0  # an outage is over after this long: the first commits are empty
@@ -58,7 +58,8 @@ class Session:
     def run(self, stop: threading.Event) -> None:
         for stream in self._streams:
             stream.start()
-        proven_at = time.monotonic() + _PROOF_SECONDS
+        worked_at = time.monotonic()
+        proven_at = worked_at + _PROOF_SECONDS
         while not stop.is_set():
             self._status.beat()
             now = time.monotonic()
@@ -69,8 +70,10 @@ class Session:
                 self.commit()
                 if now >= proven_at:
                     self._status.outage = None
-            if not worked:
-                time.sleep(_IDLE_SECONDS)
+            if worked:
+                worked_at = time.monotonic()
+            else:
+                time.sleep(min(max((now - worked_at) / 10, _SHORTEST_NAP), _LONGEST_NAP))
         self.commit(final=self._shards())
 
     def commit(self, final: Sequence[Shard] = ()) -> None:
