@@ -26,7 +26,7 @@ from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.values import NO_TIME
 
 _LOOK_AGAIN, _SAMPLES = 25_000, 8  # records between looks at the order of the keys, and in one
-_MOST_FIELDS = 5000
+_MOST_FIELDS, _LONGEST_VALUE = 5000, 32
 _WORTH_A_DICT = 25  # comparisons for each key
 
 
@@ -75,25 +75,34 @@ class WideDecoder(RowDecoder):
     def __init__(self, format: Format, layout: Layout) -> None:
         super().__init__(format, layout)
         self._shape = _Shape(layout, _fields_of(layout), self._stamps.takes_epochs)
-        self._until_look, self._disorderly = 0, False
+        self._until_look = 0
+        self._usual_last_key = b""  # set where other orders are common, and dearer than a dict
 
     def _find(self, poll: Records, refusals: Refusals, only: Iterable[int] | None = None) -> Found:
         payloads = poll.payloads
         if self._until_look <= 0:
             self._look_at(payloads[-_SAMPLES:])
         self._until_look -= len(payloads)
-        if self._disorderly or not payloads:
-            # A struct forgives more in the fields that it skips, so it has the say on bad records.
-            found = super()._find(poll, faults := Refusals())
-            if not faults:
-                return found
+        if not payloads:
+            return super()._find(poll, refusals)
         if not all_fit(payloads):
             payloads = [p if p and len(p) <= MAX_RECORD_BYTES else b"" for p in payloads]
+        if last := self._usual_last_key:
+            orderly = [
+                p if p and last in p[-len(last) - _LONGEST_VALUE :] else b"" for p in payloads
+            ]
+            found = self._find_either_way(poll, orderly, faults := Refusals())
+            if not faults:  # a struct forgives more in the fields that it skips, so it has the say
+                return found
+        return self._find_either_way(poll, payloads, refusals)
+
+    def _find_either_way(self, poll: Records, payloads: list[Any], refusals: Refusals) -> Found:
+        """Where `payloads` gives a misfit, the poll's own record takes the general way."""
         found = self._find_flat(payloads)
         if (found.times != NO_TIME).all():
             return found
         misfits = np.flatnonzero(found.times == NO_TIME)
-        if 2 * len(misfits) > len(payloads):
+        if 2 * len(misfits) > len(payloads) and not self._usual_last_key:
             self._until_look = min(self._until_look, _LOOK_AGAIN // 50)
         return _merged(found, super()._find(poll, refusals, misfits.tolist()))
 
@@ -126,7 +135,9 @@ class WideDecoder(RowDecoder):
         orders = [self._shape.order, *([*dict.fromkeys(it + fields)] for it in orders)]
         costs = [_comparisons(order, samples) for order in orders]
         order = orders[costs.index(min(costs))]
-        self._disorderly = min(costs) > _WORTH_A_DICT * sum(map(len, samples))
+        sent = [key for key in order if any(key in sample for sample in samples)]
+        disorderly = sent and min(costs) > _WORTH_A_DICT * sum(map(len, samples))
+        self._usual_last_key = msgspec.json.encode(sent[-1]) if disorderly else b""
         stamp = samples[-1].get(self.layout.time or "")
         numeric = self._stamps.takes_epochs and not isinstance(stamp, str)
         if (order, numeric) != (self._shape.order, self._shape.numeric_time):
