@@ -3,12 +3,15 @@
 from contextlib import ExitStack
 from functools import partial
 
+import numpy as np
+
 from benchmarks.load import PARTITIONS, Load, broker, pump
 from benchmarks.peers import FASTEST, PEERS
 from benchmarks.processes import start_peer, usual_daemon
 from benchmarks.timing import Timing, in_turns
 
-RECORDS = 320_000  # in a round, at up to 32 channels
+RECORDS = 80_000  # in a turn, at up to 32 channels
+TURNS = 4  # in a round. Short turns cancel the drift of the machine's speed.
 SHAPES = [
     Load(channels=8),
     Load(channels=400),
@@ -40,7 +43,7 @@ def measure(kafka, load, rounds, peers, remark=""):
     """The contenders take turns on the same slices of the stream."""
     size = RECORDS * 32 // max(load.channels, 32)
     warm_rows = 2000 if load.assets < 1000 else 1100  # past the first fit and every import
-    records = load.records(warm_rows + -(-rounds * size // load.assets))
+    records = load.records(warm_rows + -(-rounds * TURNS * size // load.assets))
     warm = warm_rows * load.assets
     with ExitStack() as stack:
         pumps = {name: start(stack, kafka, load, name) for name in ["ours", *peers]}
@@ -49,10 +52,11 @@ def measure(kafka, load, rounds, peers, remark=""):
         turns = {}
         for name, running in pumps.items():
             share = 10 if name in peers and PEERS[name].slow else 1
-            firsts = range(warm, warm + rounds * size, size)
+            firsts = range(warm, warm + rounds * TURNS * size, size)
             slices = iter([records[first : first + size // share] for first in firsts])
             turns[name] = partial(_turn, running, slices, share)
-        seconds = in_turns(turns, rounds)
+        taken = in_turns(turns, rounds * TURNS)
+    seconds = {name: np.reshape(it, (rounds, TURNS)).mean(axis=1) for name, it in taken.items()}
     for name in peers:
         peer, megabytes = PEERS[name].title, max(pumps["ours"].resident)
         job = f"{load}{remark}"
