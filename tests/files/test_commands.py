@@ -75,6 +75,8 @@ def test_the_report_draws_offline_and_keeps_names_as_text(cli, browser):
     assert len(trouble) == 1  # the page itself
     assert page.locator("details").count() == 8
     assert page.locator("img").count() == 0
+    buttons = page.locator(".modebar-btn").evaluate_all("all => all.map(it => it.dataset.title)")
+    assert set(buttons) == {"Download plot as a PNG", "Zoom", "Pan", "Reset axes"}
     assert HOSTILE in page.locator("table").first.inner_text()
 
 
