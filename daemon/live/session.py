@@ -19,7 +19,7 @@ from furnacewatch.daemon.live.context import Context
 from furnacewatch.daemon.live.progress import LABELS, ROWS
 from furnacewatch.daemon.live.shard import Shard
 from furnacewatch.daemon.live.status import Status
-from furnacewatch.daemon.live.stream import Stream
+from furnacewatch.daemon.live.stream import Stream, TopicChangedError
 from furnacewatch.daemon.monitors import watcher_type
 
 _SHORTEST_NAP, _LONGEST_NAP = 0.002, 0.015  # seconds; a nap is a tenth of the time without work
@@ -58,6 +58,14 @@ class Session:
     def run(self, stop: threading.Event) -> None:
         for stream in self._streams:
             stream.start()
+        try:
+            self._work_until(stop)
+        except TopicChangedError:
+            self.commit(final=self._shards())  # the rows since the last snapshot are gone with it
+            raise
+        self.commit(final=self._shards())
+
+    def _work_until(self, stop: threading.Event) -> None:
         worked_at = time.monotonic()
         proven_at = worked_at + _PROOF_SECONDS
         while not stop.is_set():
@@ -74,7 +82,6 @@ class Session:
                 worked_at = time.monotonic()
             else:
                 time.sleep(min(max((now - worked_at) / 10, _SHORTEST_NAP), _LONGEST_NAP))
-        self.commit(final=self._shards())
 
     def commit(self, final: Sequence[Shard] = ()) -> None:
         """Store all that has happened since the last commit. `final` shards store their models."""

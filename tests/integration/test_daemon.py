@@ -115,7 +115,7 @@ def mirrored(client, topic):
 def test_what_happens_to_a_topic_is_noticed_counted_and_explained(kafka, tmp_path):
     settings = wall(kafka) | {"topic": kafka.unique("later")}
     topic, admin = settings["topic"], kafka.admin()
-    with Daemon(tmp_path, kafka.properties(), {"wall": settings}) as daemon:
+    with Daemon(tmp_path, kafka.properties(), {"wall": settings}, snapshot_interval="1h") as daemon:
         says(daemon, f"topic {topic} does not exist")
         assert daemon.get("/healthz").status_code == 200
         kafka.produce(kafka.create_topic(name=topic), rows(0, 60))
