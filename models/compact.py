@@ -1,12 +1,16 @@
 """A table of slowly changing readings in a few bits each.
 
-A column is kept as whole numbers of its last decimal: 61.3, 61.5, 61.4 become 613, +2, -1. The
-steps share one width in bits. A value that does not fit is kept whole, so nothing is lost.
+A column is kept as whole numbers of its last decimal: 61.3, 61.5, 61.4 become 613, +2, -1. A
+minute's least and greatest are kept as steps from its mean. Each step has a Rice code: its high
+part as so many zeros and a one, and then its low bits. A value that does not fit is kept whole,
+so nothing is lost.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from furnacewatch.models.arrays import (
     Array,
@@ -17,13 +21,27 @@ from furnacewatch.models.arrays import (
     inlined,
     kernel,
 )
+from furnacewatch.models.compact_fixed import decode_fixed
 
 MOST_DECIMALS = 12
 _LARGEST = 1e15  # of a whole number, which a float still holds exactly
-_WIDEST = 32  # bits
-_WHOLE = 1 << 62  # in place of a step
 _POWERS = 10.0 ** np.arange(MOST_DECIMALS + 1)
-_DECIMALS, _SINGLE, _WIDTH, _WHOLES = range(4)  # a column's heading
+_ZEROS, _MOST_LOW_BITS = 12, 20  # so that a code has at most 32 bits
+# So many zeros are followed by the length of the step and the step, or by these 64 bits.
+_LENGTH_BITS, _WHOLE_LENGTH = 6, 63
+_WHOLE = -1.0  # in place of a step
+_STEADY = 255  # in place of the low bits: all steps after the first row are 0
+_DIGITS, _LOW_BITS, _SIZE = range(3)  # a column's heading. Its size, in bits, takes two bytes
+_SINGLE = 128  # added to the decimals
+_HALF = (1 << 32) - 1
+
+
+class Digits(NamedTuple):
+    """For each column of a table."""
+
+    decimals: Ints
+    singles: Flags  # it was sent as float32, whose 61.3 is 61.29999923706055
+    rounded: Flags  # it may lose further digits
 
 
 @dataclass(slots=True)
@@ -31,139 +49,210 @@ class Compact:
     rows: int  # at most 255
     headings: bytes
     steps: bytes
-    wholes: bytes
-
-    @classmethod
-    def of(cls, table: Floats, decimals: Ints, singles: Flags, rounded: Flags) -> "Compact":
-        """One column for each of `decimals`. Only the `rounded` ones may lose further digits.
-
-        `singles` marks the columns that were sent as float32, whose 61.3 is 61.29999923706055.
-        """
-        parts = _encode(table, decimals, singles, rounded)
-        return cls(len(table), *(part.tobytes() for part in parts))
+    wholes: bytes = b""  # only `decode_fixed` has them
+    # So many channels have their least and greatest in the last columns. Those are the third and
+    # fourth of four equal groups, of which the first has the means.
+    ranges: int = 0
 
     def read(self, columns: Ints, out: Floats, start: int = 0) -> None:
         """Fill `out`, which is columns x rows, from row `start` on. Column -1 gives NaN."""
         headings = np.frombuffer(self.headings, np.uint8).reshape(-1, 4)
-        steps, wholes = np.frombuffer(self.steps, np.uint8), np.frombuffer(self.wholes)
-        _decode(headings, steps, wholes, columns, out, start, self.rows)
+        if self.wholes:
+            steps, wholes = np.frombuffer(self.steps, np.uint8), np.frombuffer(self.wholes)
+            part = out[:, start : start + self.rows]
+            decode_fixed(headings, steps, wholes, columns, part, self.rows)
+        else:
+            words = np.frombuffer(self.steps, np.uint32)
+            _decode(headings, words, self.ranges, columns, out, start, self.rows)
 
 
 @kernel
-def find_decimals(table: Floats, column: int) -> tuple[int, bool]:
+def find_decimals(values: Floats) -> tuple[int, bool]:
     """The fewest decimals that nearly all values have, or -1, and whether they were float32."""
+    read = 0
+    for row in range(len(values)):
+        read += values[row] == values[row]
+    allowed = min(2, read // 16)
     for decimals in range(7):
         for single in (False, True):
-            scale, misses, read = _POWERS[decimals], 0, 0
-            for row in range(len(table)):
-                value = table[row, column]
-                if value == value:
-                    read += 1
-                    misses += _value(np.rint(value * scale), scale, single) != value
-                    if misses > 2:
-                        break
-            if misses <= min(2, read // 16):
+            scale = _POWERS[decimals]
+            if (
+                _misses(values[:8], scale, single) <= allowed
+                and _misses(values, scale, single) <= allowed
+            ):
                 return decimals, single
     return -1, False
 
 
 @inlined
-def _value(whole: float, scale: float, single: bool) -> float:
-    return float(np.float64(np.float32(whole / scale))) if single else whole / scale
+def _misses(values: Floats, scale: float, single: bool) -> int:
+    misses = 0
+    for row in range(len(values)):
+        misses += abs(_value(np.rint(values[row] * scale), scale, single) - values[row]) > 0
+    return misses
 
 
 @inlined
-def _count(value: float, scale: float) -> int:
-    return int(np.rint(value * scale)) if abs(value * scale) < _LARGEST else 0
+def _value(count: float, scale: float, single: bool) -> float:
+    return float(np.float64(np.float32(count / scale))) if single else count / scale
+
+
+@inlined
+def _count(value: float, scale: float) -> float:
+    return float(np.rint(value * scale)) if abs(value * scale) < _LARGEST else 0.0
+
+
+@inlined
+def _mean_of(j: int, columns: int, ranges: int) -> tuple[int, int]:
+    """The column from which an extreme takes its steps, and their sign, which is 0 for others."""
+    if j >= columns - ranges:
+        return j - 3 * ranges, 1
+    return (j - 2 * ranges, -1) if j >= columns - 2 * ranges else (j, 0)
 
 
 @allocating_kernel
-def _encode(
-    table: Floats, decimals: Ints, singles: Flags, rounded: Flags
-) -> tuple[Array, Array, Floats]:
-    rows, columns = len(table), len(decimals)
+def encode(table: Floats, digits: Digits, ranges: int) -> tuple[Array, Array]:
+    """The headings and the steps of a table of columns x rows, which is rounded in place."""
+    columns, rows = table.shape
     headings = np.empty((columns, 4), np.uint8)
-    packed, wholes = np.empty(columns * (4 * rows + 1), np.uint8), np.empty(columns * rows)
-    values, steps = np.empty(rows), np.zeros(rows, np.int64)
-    counts, fits = np.empty(rows, np.int64), np.empty(rows, np.bool_)
-    used = kept = 0
+    words = np.empty(3 * columns * rows + 2, np.uint32)
+    before, steps = np.zeros(rows + 1), np.empty(rows)
+    end, held = 0, 0
     for j in range(columns):
-        scale, single, rounds = _POWERS[decimals[j]], singles[j], rounded[j]
+        values, scale, single = table[j], _POWERS[digits.decimals[j]], digits.singles[j]
+        mean, sign = _mean_of(j, columns, ranges)
+        changes = 0
         for row in range(rows):
-            values[row] = table[row, j]
-        for row in range(rows):
-            value = values[row]
-            counts[row] = _count(value, scale)
-            near = _value(float(counts[row]), scale, single)
-            fits[row] = (near == value) | (rounds & (abs(value * scale) < _LARGEST))
-            values[row] = near if fits[row] else value
-        for row in range(1, rows):
-            value, before, step = values[row], values[row - 1], counts[row] - counts[row - 1]
-            same = (value == before) | ((value != value) & (before != before))
-            folded = (step << 1) ^ (step >> 63)  # 0, -1, 1, -2 become 0, 1, 2, 3
-            steps[row] = 0 if same else folded if fits[row] & (step != 0) else _WHOLE
-        width = _best_width(steps)
-        escape, first, held, bits = (1 << width) - 1, kept, 0, 0
-        wholes[kept], kept = values[0], kept + 1
-        for row in range(1, rows if width else 0):
-            if steps[row] >= escape:
-                wholes[kept], kept = values[row], kept + 1
-            held, bits = held | min(steps[row], escape) << bits, bits + width
-            while bits >= (1 if row == rows - 1 else 8):
-                packed[used], used, held, bits = held & 255, used + 1, held >> 8, bits - 8
-        headings[j, _DECIMALS], headings[j, _SINGLE] = decimals[j], single
-        headings[j, _WIDTH], headings[j, _WHOLES] = width, kept - first
-    return headings, packed[:used], wholes[:kept]
+            changes += not _same(values[row], values[0])
+        coded = rows if changes or sign else 1
+        for row in range(coded if digits.rounded[j] else 0):
+            near = _value(np.rint(values[row] * scale), scale, single)
+            values[row] = near if abs(values[row] * scale) < _LARGEST else values[row]
+        for row in range(coded, rows):
+            values[row] = values[0]
+        for row in range(coded):
+            before[row + 1] = values[row]
+        _find_steps(values[:coded], table[mean] if sign else before, scale, single, sign, steps)
+        low, begin = _low_bits(steps[:coded]) if coded > 1 else 0, end
+        end, held = _put_steps(steps[:coded], values.view(np.int64), low, words, end, held)
+        headings[j, _DIGITS] = digits.decimals[j] + _SINGLE * single
+        headings[j, _LOW_BITS] = low if coded == rows else _STEADY
+        headings[j, _SIZE], headings[j, _SIZE + 1] = (end - begin) & 255, (end - begin) >> 8
+    words[end >> 5], words[(end >> 5) + 1] = held, 0  # a reader looks one word ahead
+    return headings, words[: (end >> 5) + 2]
 
 
 @inlined
-def _best_width(steps: Ints) -> int:
-    """The highest number of a width says that the value is kept whole, which takes 64 bits."""
-    best, least = 0, _WHOLE
-    for width in range(_WIDEST + 1):
-        if width * len(steps) >= least:
-            break
-        escape, over = max((1 << width) - 1, 1), 0
-        for row in range(len(steps)):
-            over += steps[row] >= escape
-        cost = width * len(steps) + 64 * over
-        if cost < least and (width > 0 or over == 0):
-            best, least = width, cost
-    return best
+def _same(value: float, other: float) -> bool:
+    return (value == other) | ((value != value) & (other != other))
+
+
+@kernel
+def _find_steps(
+    values: Floats, origins: Floats, scale: float, single: bool, sign: int, steps: Floats
+) -> None:
+    """Without a sign, the steps 0, -1, 1, -2 become 0, 1, 2, 3."""
+    for row in range(len(values)):
+        value, count = values[row], _count(values[row], scale)
+        step = count - _count(origins[row], scale)
+        step = sign * step if sign else max(2 * step, -2 * step - 1)
+        step = step if (_value(count, scale, single) == value) & (step > 0) else _WHOLE
+        steps[row] = 0.0 if _same(value, origins[row]) else step
+
+
+@inlined
+def _low_bits(steps: Floats) -> int:
+    """The mean length of some steps, which one leap hardly moves."""
+    total = count = 0
+    for row in range(1, len(steps), 4):
+        total, count = total + 64 - leading_zeros(int(max(steps[row], 0.0))), count + 1
+    return min(total // count, _MOST_LOW_BITS)
+
+
+@kernel
+def _put_steps(
+    steps: Floats, wholes: Ints, low: int, words: Array, end: int, held: int
+) -> tuple[int, int]:
+    for row in range(len(steps)):
+        step = int(steps[row])
+        high = step >> low
+        if 0 <= high < _ZEROS:
+            code = ((step - (high << low)) * 2 + 1) << high
+            end, held = _put(words, end, held, code, high + 1 + low)
+            continue
+        length = _WHOLE_LENGTH if step < 0 else 64 - leading_zeros(step)
+        end, held = _put(words, end, held, length << _ZEROS, _ZEROS + _LENGTH_BITS)
+        step, length = (wholes[row], 64) if step < 0 else (step, length)
+        end, held = _put(words, end, held, step & _HALF, min(length, 32))
+        end, held = _put(words, end, held, step >> 32 & _HALF, max(length - 32, 0))
+    return end, held
+
+
+@inlined
+def _put(words: Array, end: int, held: int, code: int, length: int) -> tuple[int, int]:
+    """Append at most 32 bits after bit `end`. `held` is the word under way."""
+    held |= code << (end & 31)
+    words[np.uint64(end >> 5)] = held
+    return end + length, held >> (((end & 31) + length) & 32)
+
+
+@inlined
+def _peek(words: Array, at: int) -> int:
+    """The 32 bits from bit `at` on."""
+    first = np.uint64(at >> 5)
+    both = np.int64(words[first]) | np.int64(words[first + np.uint64(1)]) << 32
+    return both >> (at & 31) & _HALF  # type: ignore[return-value]
 
 
 @allocating_kernel
 def _decode(
-    headings: Array,
-    packed: Array,
-    wholes: Floats,
-    columns: Ints,
-    table: Floats,
-    start: int,
-    rows: int,
+    headings: Array, words: Array, ranges: int, columns: Ints, table: Floats, start: int, rows: int
 ) -> None:
-    sizes = headings.astype(np.int64)
-    starts = np.zeros((len(headings) + 1, 2), np.int64)
+    starts, places = np.zeros(len(headings) + 1, np.int64), np.full(len(headings), -1)
     for j in range(len(headings)):
-        starts[j + 1, 0] = starts[j, 0] + (sizes[j, _WIDTH] * (rows - 1) + 7) // 8
-        starts[j + 1, 1] = starts[j, 1] + sizes[j, _WHOLES]
+        starts[j + 1] = starts[j] + headings[j, _SIZE] + 256 * np.int64(headings[j, _SIZE + 1])
+    whole = np.empty(1, np.int64)
     for place, j in enumerate(columns):
         out = table[place, start : start + rows]
         if j < 0:
             out[:] = np.nan
             continue
-        scale, single = _POWERS[headings[j, _DECIMALS]], headings[j, _SINGLE] > 0
-        width, used, kept = sizes[j, _WIDTH], starts[j, 0], starts[j, 1]
-        escape, value, held, bits = (1 << width) - 1, wholes[kept], 0, 0
-        count, out[0] = _count(value, scale), value
-        for row in range(1, rows):
-            while bits < width:
-                held, used, bits = held | (255 & packed[used]) << bits, used + 1, bits + 8
-            step, held, bits = held & escape, held >> width, bits - width
-            if step and step == escape:
-                kept += 1
-                value, count = wholes[kept], _count(wholes[kept], scale)
-            elif step:
-                count += (step >> 1) ^ -(step & 1)
-                value = _value(float(count), scale, single)
-            out[row] = value
+        mean, sign = _mean_of(j, len(headings), ranges)
+        if places[mean] >= 0:
+            for row in range(rows):
+                out[row] = table[places[mean], start + row]
+        else:
+            _get_steps(headings[mean], words, starts[mean], 0, whole, out)
+        if sign:
+            _get_steps(headings[j], words, starts[j], sign, whole, out)
+        else:
+            places[j] = place
+
+
+@kernel
+def _get_steps(heading: Array, words: Array, at: int, sign: int, whole: Ints, out: Floats) -> None:
+    """With a sign, `out` holds the means from which the steps are taken."""
+    scale, single = _POWERS[heading[_DIGITS] % _SINGLE], heading[_DIGITS] >= _SINGLE
+    steady = heading[_LOW_BITS] == _STEADY
+    low, value, count = 0 if steady else np.int64(heading[_LOW_BITS]), 0.0, 0.0
+    for row in range(1 if steady else len(out)):
+        if sign:
+            value, count = out[row], _count(out[row], scale)
+        bits = _peek(words, at)
+        high = trailing_zeros(bits)
+        if high < _ZEROS:
+            step, at = high << low | bits >> (high + 1) & ((1 << low) - 1), at + high + 1 + low
+        else:
+            length, at = bits >> _ZEROS & _WHOLE_LENGTH, at + _ZEROS + _LENGTH_BITS
+            step = _peek(words, at) | (_peek(words, at + 32) << 32 if length > 32 else 0)
+            if length == _WHOLE_LENGTH:
+                whole[0], at = step, at + 64
+                value = out[row] = whole.view(np.float64)[0]
+                count = _count(value, scale)
+                continue
+            step, at = step & ((1 << length) - 1), at + length
+        count += sign * step if sign else (step >> 1) ^ -(step & 1)
+        stepped = _value(count, scale, single)
+        value = out[row] = stepped if step else value
+    if steady:
+        out[:] = value

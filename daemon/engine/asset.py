@@ -94,9 +94,13 @@ class Asset:
 
     def keep_readings(self) -> None:
         """From now on. After a change of channels the block under way ends."""
-        names = list(self.watcher.settings.columns()), numeric_columns(self.watcher)
-        kept = self.state.minutes
-        if not self.watcher.pooled and (kept is None or (kept.channels, kept.numbers) != names):
+        watcher, kept = self.watcher, self.state.minutes
+        texts = list(watcher.settings.text_fields()) if watcher.shares_stamps else None
+        names = list(watcher.settings.columns()), numeric_columns(watcher), texts
+        if (
+            not watcher.pooled
+            and (kept and (kept.channels, kept.numbers, kept.text_fields)) != names
+        ):
             self.ended_blocks += self.open_block()
             self.state.minutes = Minutes.blank(*names)
 

@@ -1,18 +1,20 @@
 """An asset's trend, aggregated to ten-minute steps and stored a day at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.daemon.engine.verdicts import Verdicts
 from furnacewatch.daemon.engine.watcher import MONITORING
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, kernel
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, inlined, kernel
 
 STEP_MS = 600_000
 SUMMARY = ("rows", "state", "score", "outliers", "model_version")
 _ROWS, _STATE, _SCORE, _OUTLIERS, _VERSION = range(len(SUMMARY))
 _FIRST_NUMBER = len(SUMMARY)
+_STEPS = DAY_MS // STEP_MS
+_GROWTH = 4
 
 
 @dataclass(slots=True)
@@ -31,18 +33,23 @@ class Day:
 
 @dataclass(slots=True)
 class History:
-    """The day in progress."""
+    """The day in progress. Its arrays grow with the rows."""
 
     start: int
     summary: Singles
     sums: Singles
     counts: Singles
+    first: int = 0  # the step of the day at which the arrays begin
 
     @classmethod
     def blank(cls, n_channels: int, n_numbers: int) -> "History":
-        steps = DAY_MS // STEP_MS
-        summary = np.full((steps, len(SUMMARY) + n_numbers), np.nan, np.float32)
-        return cls(0, summary, *np.zeros((2, steps, n_channels), np.float32))
+        summary = np.zeros((0, len(SUMMARY) + n_numbers), np.float32)
+        return cls(0, summary, *np.zeros((2, 0, n_channels), np.float32))
+
+    def filled(self) -> "History":
+        """Without the room for further rows."""
+        steps = self._used()
+        return self._part(steps.item(0), steps.item(-1) + 1) if len(steps) else self._part(0, 0)
 
     def add(
         self, verdicts: Verdicts, first: int, stop: int, version: int, ended: list[Day]
@@ -54,15 +61,12 @@ class History:
             first, judged, outliers, usable_ms = _accumulate(
                 rows.times, rows.fresh, rows.steps, rows.states, rows.scores, rows.numbers,
                 rows.values, verdicts.batch.values, first, stop, version,
-                self.start, self.summary, self.sums, self.counts, judged, outliers, usable_ms,
+                self.start + self.first * STEP_MS, self.summary, self.sums, self.counts,
+                judged, outliers, usable_ms,
             )  # fmt: skip
             if first == stop:
                 return judged, outliers, usable_ms
-            ended.append(self.day())
-            self.start = int(rows.times[first]) // DAY_MS * DAY_MS
-            self.summary.fill(np.nan)
-            self.sums.fill(0)
-            self.counts.fill(0)
+            self._make_room(rows.times.item(first), ended)
 
     def widen(self, n_numbers: int) -> None:
         """Make room for the columns that a kind's verdicts have gained since this was stored."""
@@ -79,9 +83,34 @@ class History:
             )
 
     def day(self) -> Day:
-        steps = np.flatnonzero(self.summary[:, _ROWS] > 0)
+        steps = self._used()
         with np.errstate(invalid="ignore"):
-            return Day(self.start, steps, self.summary[steps], (self.sums / self.counts)[steps])
+            means = (self.sums / self.counts)[steps]
+        return Day(self.start, self.first + steps, self.summary[steps], means)
+
+    def _used(self) -> Ints:
+        return (self.summary[:, _ROWS] > 0).nonzero()[0]
+
+    def _part(self, first: int, stop: int) -> "History":
+        summary, sums, counts = (it[first:stop] for it in (self.summary, self.sums, self.counts))
+        return replace(self, summary=summary, sums=sums, counts=counts, first=self.first + first)
+
+    def _make_room(self, time: int, ended: list[Day]) -> None:
+        start, step, kept = time // DAY_MS * DAY_MS, time % DAY_MS // STEP_MS, len(self.summary)
+        if start == self.start and kept:
+            first, room = min(self.first, step), _GROWTH * kept
+            stop = min(max(step + 1, self.first + room), _STEPS)
+        else:
+            if (day := self.day()).rows:
+                ended.append(day)
+            first, stop, kept = step, min(step + max(kept, 1), _STEPS), 0
+        summary = np.full((stop - first, self.summary.shape[1]), np.nan, np.float32)
+        sums, counts = np.zeros((2, stop - first, self.sums.shape[1]), np.float32)
+        if kept:
+            old = slice(self.first - first, self.first - first + kept)
+            summary[old], sums[old], counts[old] = self.summary, self.sums, self.counts
+        self.start, self.first = start, first
+        self.summary, self.sums, self.counts = summary, sums, counts
 
 
 @kernel
@@ -105,9 +134,9 @@ def _accumulate(
     outliers: int,
     usable_ms: int,
 ) -> tuple[int, int, int, int]:
-    """Add rows and count them on, stopping at the first that belongs to another day."""
+    """Add rows and count them on, stopping at the first for which the arrays have no step."""
     for row in range(first, stop):
-        if fresh[row] and not start <= times[row] < start + DAY_MS:
+        if fresh[row] and not start <= times[row] < start + len(summary) * STEP_MS:
             return row, judged, outliers, usable_ms
         usable_ms += steps[row] if states[row] <= MONITORING else 0
         outlier = 1 if scores[row] > 1 else 0
@@ -127,9 +156,15 @@ def _accumulate(
         for column in range(numbers.shape[1]):
             if not np.isnan(numbers[row, column]):
                 summary[step, _FIRST_NUMBER + column] = numbers[row, column]
-        for channel in range(values.shape[1]):
-            watched = channel < possible.shape[1]
-            value = np.float32(possible[row, channel] if watched else values[row, channel])
-            sums[step, channel] += value if value == value else np.float32(0)
-            counts[step, channel] += np.float32(value == value)
+        watched = possible.shape[1]
+        _add_up(possible[row], sums[step], counts[step])
+        _add_up(values[row, watched:], sums[step, watched:], counts[step, watched:])
     return stop, judged, outliers, usable_ms
+
+
+@inlined
+def _add_up(values: Floats, sums: Singles, counts: Singles) -> None:
+    for j in range(len(values)):
+        value = np.float32(values[j])
+        sums[j] += value if value == value else np.float32(0)
+        counts[j] += np.float32(value == value)

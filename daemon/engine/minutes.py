@@ -1,18 +1,28 @@
 """An asset's readings at one minute, or as they came if slower, stored in blocks."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from furnacewatch.connectors.durations import MINUTE_MS
 from furnacewatch.daemon.alarms.stack import Checked
 from furnacewatch.daemon.engine.verdicts import Verdicts
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, inlined, kernel
-from furnacewatch.models.compact import MOST_DECIMALS, Compact, find_decimals
+from furnacewatch.models.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Singles,
+    allocating_kernel,
+    inlined,
+    kernel,
+)
+from furnacewatch.models.compact import MOST_DECIMALS, Compact, Digits, encode, find_decimals
 
-SLOTS = 96  # of a block. The one under way is part of every snapshot, so it is short
+# Of a block, or half as many with their extremes. The one under way is part of every snapshot.
+SLOTS = 200
+_GROWTH = 4
 # A block's columns: these, the kind's numeric verdict columns, and each channel for each plane.
 STEP, STATE, SCORE, FIRST_NUMBER = range(4)
 PLANES = ("actual", "expected", "least", "greatest")
@@ -20,15 +30,10 @@ _OWN_SLOT_MS = 45_000  # so that a one-minute scan with some jitter is kept as i
 _SCORE_DECIMALS, _DIGITS = 2, 6
 _EXPECTED_STEPS = 8  # at least, within one usual deviation
 
-_PLACE = np.dtype(
-    [
-        ("slots", "i8"),
-        ("first_row", "i8"),  # among the asset's rows
-        ("rows", "i8"),
-        ("time", "i8"),  # of the last row
-        ("ranged", "i8"),  # some slot stands for several readings
-    ]
-)
+# `Minutes.place`. The first row is numbered among the asset's rows, and the time is the last row's.
+_SLOTS, _FIRST_ROW, _ROWS, _TIME, _RANGED = range(5)
+_NO_PEAKS = np.zeros((0, 2, 0))
+Texts = list[list[str | None]]
 
 
 @dataclass(slots=True)
@@ -41,6 +46,8 @@ class Block:
     ranged: bool
     gains: bytes  # float32: one over each channel's usual deviation, at the last row
     table: Compact
+    text_fields: list[str] = field(default_factory=list)
+    texts: Texts = field(default_factory=list)  # slots x text_fields
 
 
 class Stored(NamedTuple):
@@ -55,56 +62,98 @@ class Stored(NamedTuple):
 
 @dataclass(slots=True)
 class Minutes:
-    """The block under way."""
+    """The block under way. Its arrays grow with the rows."""
 
     channels: list[str]
     numbers: list[str]
-    place: Array
+    place: Ints
     times: Ints
-    table: Floats
+    table: Floats  # it gains the last two planes once a slot stands for several readings
     sums: Floats  # of the last slot's possible readings, and how many they are
     gains: Singles
+    # Of slabs and coils, which each have a slot of their own. None for other rows.
+    text_fields: list[str] | None = None
+    texts: Texts = field(default_factory=list)
 
     @classmethod
-    def blank(cls, channels: list[str], numbers: list[str]) -> Self:
-        table = np.zeros((SLOTS, FIRST_NUMBER + len(numbers) + len(PLANES) * len(channels)))
+    def blank(cls, channels: list[str], numbers: list[str], text_fields: list[str] | None) -> Self:
         sums, gains = np.zeros((2, len(channels))), np.zeros(len(channels), np.float32)
-        return cls(
-            channels, numbers, np.zeros(1, _PLACE), np.zeros(SLOTS, np.int64), table, sums, gains
-        )
+        place, times = np.zeros(_RANGED + 1, np.int64), np.zeros(0, np.int64)
+        return cls(channels, numbers, place, times, np.zeros((0, 0)), sums, gains, text_fields)
+
+    def __post_init__(self) -> None:
+        self.place = self.place.view(np.int64)  # stores of format 0004 may hold it as a record
+        self._resize(int(self.place[_SLOTS]))
+
+    def filled(self) -> Self:
+        """A copy without the room for further rows."""
+        return replace(self)
 
     def add(
         self, verdicts: Verdicts, span: slice, seen: Checked, first_row: int, ended: list[Stored]
     ) -> None:
-        rows, batch, done = verdicts.rows, verdicts.batch, 0
-        sent = np.ascontiguousarray(batch.values[span])
-        peaks = (sent, sent) if batch.peaks is None else batch.peaks[span].swapaxes(0, 1).copy()
+        rows, batch, done = verdicts.rows, verdicts.batch, span.start
+        peaks = _NO_PEAKS if batch.peaks is None else batch.peaks
         while True:
             before, done = done, _add(
-                rows.times[span], rows.states[span], rows.scores[span], rows.numbers[span],
-                sent, peaks[0], peaks[1], seen.values, seen.expected, done, first_row,
-                self.place, self.times, self.table, self.sums,
+                rows.times, rows.states, rows.scores, rows.numbers, batch.values, peaks,
+                seen.values, seen.expected, seen.gains[-1][1],
+                span.start, done, span.stop, first_row, self.text_fields is None,
+                self.place, self.times, self.table, self.sums, self.gains,
             )  # fmt: skip
-            if done > before:
-                gains = next(it for start, it in reversed(seen.gains) if start < done)
-                self.gains[: len(gains)] = gains
-            if done == len(sent):
+            if self.text_fields:
+                self.texts += batch.texts[before:done].tolist()
+            if done == span.stop:
                 return
-            ended += self.stored()
-            self.place.fill(0)
+            if done > before:
+                gains = next(it for at, it in reversed(seen.gains) if at < done - span.start)
+                self.gains[: len(gains)] = gains
+            self._make_room(span.stop - done, ended)
 
     def stored(self) -> list[Stored]:
         """The block so far, if it has a row."""
-        slots, first_row, rows, _, ranged = self.place.item()
+        slots, first_row, rows, _, ranged = self.place.tolist()
         if not slots:
             return []
-        count, times, table = len(self.channels), self.times[:slots].tolist(), self.table[:slots]
-        columns = table.shape[1] - (0 if ranged else 2 * count)
-        digits = np.zeros(columns, np.int64), np.zeros(columns, bool), np.zeros(columns, bool)
-        _choose_digits(table, self.gains, bool(ranged), *digits)
-        names, gains = (self.channels, self.numbers), self.gains.tobytes()
-        block = Block(times[0], *names, bool(ranged), gains, Compact.of(table, *digits))
-        return [Stored(first_row, rows, min(times), max(times), block)]
+        headings, steps, earliest, latest = _encode(
+            self.times, self.table, slots, self.gains, ranged
+        )
+        table = Compact(slots, headings.tobytes(), steps.tobytes(), b"", ranged * len(self.gains))
+        block = Block(
+            self.times.item(0), self.channels, self.numbers, bool(ranged), self.gains.tobytes(),
+            table, self.text_fields or [], list(self.texts),
+        )  # fmt: skip
+        return [Stored(first_row, rows, earliest, latest, block)]
+
+    def _make_room(self, rows: int, ended: list[Stored]) -> None:
+        """For the row at which `_add` has stopped."""
+        slots, ranged = self.place.item(_SLOTS), self.place.item(_RANGED)
+        most = SLOTS // 2 if ranged else SLOTS
+        if self.table.shape[1] != self._width():
+            self._resize(len(self.times))
+        elif slots < most:
+            self._resize(min(max(_GROWTH * slots, slots + rows), most))
+        else:
+            ended += self.stored()
+            self.place.fill(0)
+            self.texts = []
+            if ranged:
+                self._resize(len(self.times))
+
+    def _width(self) -> int:
+        planes = 4 if self.place[_RANGED] else 2
+        return FIRST_NUMBER + len(self.numbers) + planes * len(self.channels)
+
+    def _resize(self, room: int) -> None:
+        slots, count = self.place.item(_SLOTS), len(self.channels)
+        times, table = np.empty(room, np.int64), np.empty((room, self._width()))
+        if slots:
+            kept = min(table.shape[1], self.table.shape[1])
+            times[:slots], table[:slots, :kept] = self.times[:slots], self.table[:slots, :kept]
+            if kept < table.shape[1]:  # so far each reading is its own least and greatest
+                actual = table[:slots, kept - 2 * count : kept - count]
+                table[:slots, kept:] = np.tile(actual, 2)
+        self.times, self.table = times, table
 
 
 @kernel
@@ -114,75 +163,134 @@ def _add(
     scores: Floats,
     numbers: Floats,
     sent: Floats,
-    lows: Floats,
-    highs: Floats,
+    peaks: Floats,
     possible: Floats,
     expected: Floats,
+    new_gains: Singles,
+    origin: int,
     start: int,
+    stop: int,
     first_row: int,
-    places: Any,
+    may_join: bool,
+    place: Ints,
     slot_times: Ints,
     table: Floats,
     sums: Floats,
+    gains: Singles,
 ) -> int:
-    """Returns the first row for which the block has no room.
+    """Returns the first row for which the table has no room.
 
-    A reading that its sensor cannot give stays out of the mean, unless the minute has no other.
+    `possible` and `expected` begin at row `origin`, which is the asset's `first_row`.
     """
-    place, count, watched = places[0], sent.shape[1], possible.shape[1]
-    first, totals, counts = FIRST_NUMBER + numbers.shape[1], sums[0], sums[1]
-    for row in range(start, len(times)):
-        time = times[row]
-        joins = time // MINUTE_MS == place.time // MINUTE_MS and place.slots > 0
-        joins &= abs(time - place.time) < _OWN_SLOT_MS
+    count, first = sent.shape[1], FIRST_NUMBER + numbers.shape[1]
+    for row in range(start, stop):
+        time, at, ranged = times[row], place[_SLOTS], table.shape[1] > first + 2 * count
+        joins = may_join and at > 0 and abs(time - place[_TIME]) < _OWN_SLOT_MS
+        joins = joins and time // MINUTE_MS == place[_TIME] // MINUTE_MS
+        if not joins and at >= min(len(table), SLOTS // 2 if ranged else SLOTS):
+            return row
+        values = sent[row]
+        lows, highs = (peaks[row, 0], peaks[row, 1]) if len(peaks) else (values, values)
+        if not ranged and (joins or (len(peaks) > 0 and _differ(lows, highs))):
+            place[_RANGED] = 1
+            return row
         if not joins:
-            if place.slots == SLOTS:
-                return row
-            at = place.slots
-            place.first_row = place.first_row if at else first_row + row
+            place[_FIRST_ROW] = place[_FIRST_ROW] if at else first_row + row - origin
             slot_times[at], table[at, STEP] = time, time - slot_times[at - 1] if at else 0
-            place.slots += 1
-        line = table[place.slots - 1]
-        place.time, place.rows, line[STATE] = time, place.rows + 1, states[row]
+            place[_SLOTS] += 1
+        line = table[place[_SLOTS] - 1]
+        place[_TIME], place[_ROWS], line[STATE] = time, place[_ROWS] + 1, states[row]
         if not joins or scores[row] > line[SCORE] or line[SCORE] != line[SCORE]:
             line[SCORE] = scores[row]
         for column in range(numbers.shape[1]):
             if not joins or numbers[row, column] == numbers[row, column]:
                 line[FIRST_NUMBER + column] = numbers[row, column]
-        actual, usual = line[first : first + count], line[first + count : first + 2 * count]
-        least, greatest = line[first + 2 * count : first + 3 * count], line[first + 3 * count :]
-        for j in range(watched):
-            usual[j] = expected[row, 0, j]
-        for j in range(watched, count):
-            usual[j] = np.nan
-        ranged = joins
-        for j in range(count):
-            value = sent[row, j]
-            sound = possible[row, j] == possible[row, j] if j < watched else value == value
-            ranged |= lows[row, j] < highs[row, j]
-            if not joins or (not counts[j] and value == value):
-                actual[j], least[j], greatest[j] = value, lows[row, j], highs[row, j]
-                totals[j], counts[j] = value, sound
-            elif sound:
-                totals[j], counts[j] = totals[j] + value, counts[j] + 1
-                actual[j] = totals[j] / counts[j]
-                least[j], greatest[j] = min(least[j], lows[row, j]), max(greatest[j], highs[row, j])
-        place.ranged |= ranged
-    return len(times)
+        _copy(expected[row - origin, 0], line[first + count :])
+        line[first + count + possible.shape[1] : first + 2 * count] = np.nan
+        if joins:
+            _join(values, lows, highs, possible[row - origin], line[first:], sums)
+            continue
+        _copy(values, line[first:])
+        if ranged:
+            _copy(lows, line[first + 2 * count :])
+            _copy(highs, line[first + 3 * count :])
+        _begin_sums(values, possible[row - origin], sums)
+    _copy(new_gains, gains)
+    return stop
+
+
+@inlined
+def _copy(source: Array, target: Array) -> None:
+    for j in range(len(source)):
+        target[j] = source[j]
+
+
+@inlined
+def _differ(lows: Floats, highs: Floats) -> bool:
+    found = False
+    for j in range(len(lows)):
+        found |= lows[j] < highs[j]
+    return found
+
+
+@inlined
+def _begin_sums(values: Floats, possible: Floats, sums: Floats) -> None:
+    totals, counts = sums[0], sums[1]
+    _copy(values, totals)
+    for j in range(len(possible)):
+        counts[j] = possible[j] == possible[j]
+    for j in range(len(possible), len(values)):
+        counts[j] = values[j] == values[j]
 
 
 @kernel
-def _choose_digits(
-    table: Floats, gains: Singles, ranged: bool, decimals: Ints, singles: Flags, rounded: Flags
+def _join(
+    values: Floats, lows: Floats, highs: Floats, possible: Floats, planes: Floats, sums: Floats
 ) -> None:
+    """A reading that its sensor cannot give stays out of the mean, unless there is no other."""
+    count, totals, counts = len(values), sums[0], sums[1]
+    least, greatest = planes[2 * count :], planes[3 * count :]
+    for j in range(count):
+        value = values[j]
+        sound = possible[j] == possible[j] if j < len(possible) else value == value
+        if not counts[j] and value == value:
+            planes[j], least[j], greatest[j] = value, lows[j], highs[j]
+            totals[j], counts[j] = value, sound
+        elif sound:
+            totals[j], counts[j] = totals[j] + value, counts[j] + 1
+            planes[j] = totals[j] / counts[j]
+            least[j], greatest[j] = min(least[j], lows[j]), max(greatest[j], highs[j])
+
+
+@allocating_kernel
+def _encode(
+    times: Ints, table: Floats, slots: int, gains: Singles, ranged: int
+) -> tuple[Array, Array, int, int]:
+    """The headings and steps of a `Compact`, and the earliest and the latest time."""
+    width = table.shape[1]
+    columns = np.empty((width, slots))
+    for j in range(width):
+        for row in range(slots):
+            columns[j, row] = table[row, j]
+    earliest = latest = times[0]
+    for row in range(slots):
+        earliest, latest = min(earliest, times[row]), max(latest, times[row])
+    digits = Digits(np.zeros(width, np.int64), np.zeros(width, np.bool_), np.zeros(width, np.bool_))
+    _choose_digits(columns, gains, ranged > 0, digits)
+    headings, steps = encode(columns, digits, ranged * len(gains))
+    return headings, steps, earliest, latest
+
+
+@kernel
+def _choose_digits(columns: Floats, gains: Singles, ranged: bool, digits: Digits) -> None:
     """Readings stay as they were sent. A mean gets the decimals of the readings behind it."""
-    count = len(gains)
-    first = table.shape[1] - len(PLANES) * count
+    (decimals, singles, rounded), count = digits, len(gains)
+    first = len(columns) - (4 if ranged else 2) * count
     decimals[SCORE], rounded[SCORE] = _SCORE_DECIMALS, True
     for column in range(FIRST_NUMBER, first):
-        decimals[column], rounded[column] = _sent_decimals(table, column)[0], True
+        decimals[column], rounded[column] = _sent_decimals(columns[column])[0], True
     for j in range(count):
-        found, single = _sent_decimals(table, first + 2 * count + j)
+        found, single = _sent_decimals(columns[first + (2 * count if ranged else 0) + j])
         for plane in range(len(PLANES) if ranged else 1):
             column = first + plane * count + j
             decimals[column], singles[column], rounded[column] = found, single, ranged
@@ -192,14 +300,14 @@ def _choose_digits(
         decimals[column], singles[column], rounded[column] = found, False, True
 
 
-@inlined
-def _sent_decimals(table: Floats, column: int) -> tuple[int, bool]:
+@kernel
+def _sent_decimals(values: Floats) -> tuple[int, bool]:
     """For values with endless digits, enough decimals for the smallest to keep `_DIGITS`."""
-    found, single = find_decimals(table, column)
+    found, single = find_decimals(values)
     if found >= 0:
         return found, single
     smallest = 1e6
-    for row in range(len(table)):
-        if 0 < abs(table[row, column]) < smallest:
-            smallest = abs(table[row, column])
+    for value in values:
+        if 0 < abs(value) < smallest:
+            smallest = abs(value)
     return min(max(_DIGITS - 1 - math.floor(math.log10(smallest)), 0), MOST_DECIMALS), False

@@ -40,7 +40,10 @@ class Archive:
     def read(
         self, channels: Sequence[str], since: int, until: int, planes: Sequence[str] = PLANES
     ) -> Series:
-        """From `since` to `until`, both included, in time order. A time comes once."""
+        """From `since` to `until`, both included, in time order.
+
+        A time comes once, unless slabs or coils share it.
+        """
         series = self._both_kinds(channels, since, until, planes)
         if self.settings.modes and len(series):
             series.verdicts["mode"] = self._modes(series.times)
@@ -61,7 +64,9 @@ class Archive:
         self, channels: Sequence[str], since: int, until: int, planes: Sequence[str]
     ) -> Series:
         fine = self.as_they_came(channels, since, until, planes)
-        if (np.diff(fine.times) <= 0).any():
+        if watcher_type(self.settings.kind).shares_stamps:
+            fine = fine.take(fine.times.argsort(kind="stable"))
+        elif (np.diff(fine.times) <= 0).any():
             fine = fine.take(np.unique(fine.times, return_index=True)[1])
         end = int(fine.times[0]) - STEP_MS if len(fine) else until
         if end < since:

@@ -55,7 +55,7 @@ class Snapshot:
 
 
 def save(asset: Asset) -> bytes:
-    watcher = asset.watcher
+    watcher, state, minutes = asset.watcher, asset.state, asset.state.minutes
     model = None if watcher.model is None else pack(watcher.model)
     inputs, incidents = Inputs.of(watcher.settings), watcher.journal.open
     return pack(
@@ -63,7 +63,7 @@ def save(asset: Asset) -> bytes:
             FORMAT,
             asset.name,
             inputs,
-            asset.state,
+            replace(state, history=state.history.filled(), minutes=minutes and minutes.filled()),
             incidents,
             pack(watcher.memory),
             model,
@@ -102,7 +102,7 @@ def restore(pipeline: Pipeline, stored: bytes) -> Asset:
         _retarget(state, before.targets, now.targets)
     if snapshot.columns and before == now:
         state.history.rearrange(snapshot.columns, pipeline.settings.columns())
-    if state.history.sums.shape != (blank := blank_history(watcher)).sums.shape:
+    if state.history.sums.shape[1] != (blank := blank_history(watcher)).sums.shape[1]:
         state.history = blank
     return pipeline.new_asset(watcher, state)
 

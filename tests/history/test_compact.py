@@ -1,18 +1,20 @@
 import numpy as np
 import pytest
 
-from furnacewatch.models.compact import Compact, find_decimals
+from furnacewatch.models.compact import Compact, Digits, encode, find_decimals
 
 ODD = [np.nan, 0.0, 1e30, -1e300, 3276.7, 1e-9, 2.0**53, np.pi]
 
 
-def round_trip(table, rounded=False):
-    found = [find_decimals(table, j) for j in range(table.shape[1])]
-    decimals, singles = (np.array(it) for it in zip(*found, strict=True))
-    packed = Compact.of(table, decimals.clip(0), singles, np.full(len(found), rounded))
-    out = np.empty(table.shape[::-1])
-    packed.read(np.arange(len(found)), out)
-    return out.T, len(packed.steps + packed.wholes + packed.headings)
+def round_trip(table, ranges=0, order=slice(None)):
+    columns = table.T.copy()
+    decimals, singles = (np.array(it) for it in zip(*map(find_decimals, columns), strict=True))
+    digits = Digits(decimals.clip(0), singles, np.zeros(len(columns), bool))
+    headings, steps = encode(columns, digits, ranges)
+    out = np.empty(columns.shape)
+    packed = Compact(len(table), headings.tobytes(), steps.tobytes(), ranges=ranges)
+    packed.read(np.arange(len(columns))[order].copy(), out)
+    return out[order].T, headings.nbytes + steps.nbytes
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -23,11 +25,13 @@ def test_nothing_is_lost(seed):
     table[:, :3] = table[:, :3].astype(np.float32)
     odd = random.random(table.shape) < random.choice([0, 0.01, 0.5, 1], 12)
     table[odd] = random.choice(ODD, odd.sum())
-    np.testing.assert_array_equal(round_trip(table)[0], table)
+    table[:, 5] = table[0, 5]
+    for ranges, order in ((0, slice(None)), (3, slice(None)), (3, slice(None, None, -1))):
+        np.testing.assert_array_equal(round_trip(table, ranges, order)[0], table)
 
 
 @pytest.mark.parametrize("sent_as", [np.float64, np.float32])
 def test_a_slow_reading_takes_a_few_bits(sent_as):
     walk = 60 + np.random.default_rng(0).normal(0, 0.1, (96, 32)).cumsum(axis=0)
     table = walk.round(1).astype(sent_as).astype(np.float64)
-    assert round_trip(table)[1] * 8 < 5.5 * table.size
+    assert round_trip(table)[1] * 8 < 3.5 * table.size

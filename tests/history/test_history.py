@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from furnacewatch.connectors.packing import pack, unpack
 from furnacewatch.connectors.simulator.wall import Wall
 from furnacewatch.connectors.store import retention
 from furnacewatch.connectors.store.backup import back_up, restore
@@ -117,8 +118,8 @@ def test_before_the_kept_minutes_come_ten_minute_means(lite):
     with lite.store.write() as connection:
         retention.drop_readings(connection, START + 500 * MINUTE, monitor="wall", asset="default")
     got, values[3, 0] = lite.get(HISTORY, channel="L06_A"), np.nan
-    assert got["coarse_until"] == START + 480 * MINUTE
-    wanted = [*np.nanmean(values[:480, 0].reshape(-1, 10), axis=1), *values[480:, 0]]
+    assert got["coarse_until"] == START + 400 * MINUTE
+    wanted = [*np.nanmean(values[:400, 0].reshape(-1, 10), axis=1), *values[400:, 0]]
     assert got["channels"]["L06_A"]["actual"] == pytest.approx(wanted)
 
 
@@ -148,7 +149,7 @@ def test_seeded_incidents_are_past_ones(tmp_path):
     with site.store.read() as connection:
         kept = archive.Archive(connection, "wall", "default", replayed.pipeline.settings)
         np.testing.assert_array_equal(
-            kept.read(NAMES, START, 2 * START).planes["actual"].T, values[:864]
+            kept.read(NAMES, START, 2 * START).planes["actual"].T, values[:800]
         )
     with site.serving():
         items = site.get("/inspections")["items"]
@@ -158,3 +159,31 @@ def test_seeded_incidents_are_past_ones(tmp_path):
         assert "Past" in site.http.get("/queue?show=all").text
         assert site.post(f"/inspections/{past}/acknowledge").status_code == 409
         assert "seeded history" in site.http.get(f"/queue/{past}").text
+
+
+def test_an_asset_of_one_row_holds_and_stores_room_for_one_row():
+    driver = Driver(WALL)
+    driver.feed(batch_of(readings(1)))
+    state = driver.pipeline.assets["default"].state
+    assert (len(state.history.sums), len(state.minutes.table)) == (1, 1)
+    driver.feed(batch_of(readings(21), START + MINUTE * np.arange(1, 22)))
+    stored = snapshots.save(driver.pipeline.assets["default"])
+    state = unpack(stored, snapshots.Snapshot).state
+    assert (len(state.history.sums), len(state.minutes.table)) == (3, 22)
+
+
+def test_what_is_kept_depends_on_no_poll_and_no_restart():
+    """The scan turns fast and slow again, and a day ends."""
+    minutes = np.concatenate([np.arange(800, 950), 950 + np.arange(900) / 6, np.arange(1100, 1500)])
+    batch, kept = batch_of(readings(len(minutes)), START + np.round(minutes * MINUTE)), []
+    for size in (len(batch), 37):
+        driver, ended = Driver(WALL), []
+        for start in range(0, len(batch), size):
+            driver.feed(batch.take(slice(start, start + size)))
+            asset = driver.pipeline.assets["default"]
+            ended += map(pack, [*asset.ended_blocks, *asset.ended_days])
+            stored = snapshots.save(asset)
+            driver.pipeline.assets["default"] = snapshots.restore(driver.pipeline, stored)
+        kept.append((sorted(ended), pack([asset.open_block(), asset.state.history.day()])))
+    assert kept[0] == kept[1]
+    assert len(kept[0][0]) == 5

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import sqlalchemy as sa
 from threadpoolctl import threadpool_limits
@@ -14,9 +15,11 @@ from furnacewatch.connectors.packing import unpack
 from furnacewatch.connectors.store import inbox, schema
 from furnacewatch.connectors.store.migrate import REVISIONS, all_tables, stored_revision
 from furnacewatch.connectors.store.schema import audit
+from furnacewatch.daemon.alarms.channels import Channels
 from furnacewatch.daemon.engine.inbox import Command, InboxItem, Label
 from furnacewatch.daemon.engine.pipeline import Pipeline
 from furnacewatch.daemon.engine.tables import verdicts_table
+from furnacewatch.daemon.history.archive import Archive
 from furnacewatch.daemon.live import snapshots
 from furnacewatch.daemon.live.progress import Progress
 from furnacewatch.daemon.live.relay import StoredRows
@@ -130,6 +133,17 @@ def test_its_ten_minute_means_are_still_history(kept):
     assert asset.last_time >= past["times"][-1] > past["times"][0]
     assert (past["coarse_until"] is None) == ("readings" in kept.before)
     assert all(any(channel["actual"]) for channel in past["channels"].values())
+
+
+@pytest.mark.parametrize("kept", ["0004"], indirect=True)
+def test_its_minutes_agree_with_its_ten_minute_means(kept):
+    asset, settings = _stored(kept, schema.assets, monitor="wall")[0], kept.site.config.monitors
+    names, period = list(settings["wall"].channels), (0, asset.last_time)
+    with kept.site.store.read() as connection:
+        archive = Archive(connection, "wall", asset.asset, settings["wall"])
+        minutes, means = archive.read(names, *period), archive.means([], names, *period)[1]
+    minutes = minutes.possible(Channels.of(settings["wall"])).thinned(600_000)
+    np.testing.assert_allclose(minutes.planes["actual"].T, means, rtol=1e-5)
 
 
 def _unpacked(name):
