@@ -59,20 +59,20 @@ def methods():
 
 
 def populations():
-    """Each model is the first of a monitor: that of its warm-up, 1,000 rows."""
+    """The groups in the verdicts of a monitor's first model, that of its warm-up."""
+
+    def found(fleet):
+        groups = _replayed(fleet, fleet.take(48)).verdicts["group"][-len(fleet.names) :]
+        return groups.n_unique(), adjusted_rand_score(fleet.groups, groups)
+
     for indicators in (10, 20, 40, 101):
         plain, planted = (
-            [_fitted(it, it.take(42)) for it in fleets]
-            for fleets in (
-                [Fleet(seed, 24, indicators, groups) for seed in range(200, 215)]
-                for groups in (1, 4)
-            )
+            np.array([found(Fleet(seed, 24, indicators, groups)) for seed in range(200, 215)])
+            for groups in (1, 4)
         )
-        ones = sum(len(model.grouping) == 1 for model, _ in plain)
-        fours = sum(len(model.grouping) == 4 for model, _ in planted)
         print(
-            f"{indicators:3} indicators: one population is one group in {ones} of 15; four groups "
-            f"are four in {fours}, with ARI {np.mean([index for _, index in planted]):.3f}"
+            f"{indicators:3} indicators: one population is one group in {sum(plain[:, 0] == 1)} of "
+            f"15; four are four in {sum(planted[:, 0] == 4)}, with ARI {planted[:, 1].mean():.3f}"
         )
 
 

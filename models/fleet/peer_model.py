@@ -79,7 +79,7 @@ class Method:
         if self.groups == 1 or len(points) < 2:
             return np.zeros(len(rows), np.int64), []
         if self.groups:
-            return cut(points, self.groups)[owners], []
+            return cut(points, self.groups, seed)[owners], []
         labels, splits = find_populations(points, self.max_groups, seed)
         return labels[owners], splits
 

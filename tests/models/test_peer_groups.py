@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -6,9 +8,10 @@ from sklearn.mixture import GaussianMixture
 from furnacewatch.connectors.simulator.fleet import Fleet
 from furnacewatch.models.clustering.separation import calinski_harabasz, distances_of, silhouette
 from furnacewatch.models.fleet.autoencoder import Autoencoder
+from furnacewatch.models.fleet.cuts import tightest_cut
 from furnacewatch.models.fleet.peer_groups import Grouping, Preparation
 from furnacewatch.models.fleet.peer_search import PeerSearch, best_trial
-from furnacewatch.models.fleet.populations import find_populations
+from furnacewatch.models.fleet.populations import cut, find_populations
 from furnacewatch.models.networks import Dense
 from furnacewatch.models.ranking import against_peers, medians, ranks, weighted_means
 
@@ -98,6 +101,39 @@ def test_states_that_every_furnace_passes_through_are_no_peer_groups():
     random = np.random.default_rng(0)
     rows = random.normal(size=(600, 3)) + 9.0 * random.integers(2, size=(600, 1))
     assert best_trial(PeerSearch(rows, np.arange(600) % 2).try_pca()) is None
+
+
+def test_long_groups_that_lie_side_by_side_are_told_apart():
+    """Furnaces run from badly to well along each. K-means would cut across them."""
+    groups = np.arange(30) % 2
+    points = np.random.default_rng(0).normal(size=(30, 4)) * [12, 1, 1, 1]
+    points[:, 1] += 10 * groups
+    for labels in (cut(points, 2, 0), find_populations(points, 8, 0).labels):
+        assert metrics.adjusted_rand_score(groups, labels) == 1
+
+
+def test_the_cut_has_the_least_determinant_of_all():
+    points = np.random.default_rng(0).normal(size=(8, 2))
+
+    def volume(labels):
+        residuals = points - np.array([points[labels == it].mean(axis=0) for it in labels])
+        return np.linalg.det(residuals.T @ residuals + 0.5 * np.eye(2))
+
+    least = min(volume(np.array(it)) for it in itertools.product(range(2), repeat=8))
+    assert volume(tightest_cut(points, 2, 0.5, 0)) == pytest.approx(least)
+
+
+def test_groups_are_found_on_ten_indicators():
+    def index(fleet):
+        points = medians(fleet.take(42).values.reshape(42, 24, 10))
+        found = find_populations(points / points.std(axis=0), 8, 0)
+        return metrics.adjusted_rand_score(fleet.groups, found.labels)
+
+    assert np.mean([index(Fleet(seed, indicators=10)) for seed in range(20)]) >= 0.95
+
+
+def test_furnaces_that_are_all_alike_are_one_group():
+    assert not find_populations(np.ones((12, 3)), 8, 0).labels.any()
 
 
 def test_two_close_groups_stay_two_beside_a_far_one():

@@ -11,7 +11,7 @@ from furnacewatch.daemon.monitors.fleet.model import describe, fit
 from furnacewatch.daemon.monitors.fleet.settings import Settings
 from furnacewatch.daemon.monitors.fleet.tables import split_rows, trial_rows
 from furnacewatch.daemon.monitors.study import Study
-from furnacewatch.models.fleet.populations import LEAST_DISTANCE, MOST_CHANCE
+from furnacewatch.models.fleet.populations import LEAST_DISTANCE
 from furnacewatch.models.fleet.reports import Reports
 
 
@@ -41,8 +41,8 @@ def compare(recording: Recording, settings: Settings) -> Study:
     tables["Groups"] = groups.sort("group", "furnace")
     notes = [
         f"Chosen: {describe(model)}.",
-        f"Groups are real if every two are {LEAST_DISTANCE} deviations apart, and one population "
-        f"gives groups so tight with a chance of {MOST_CHANCE} at most.",
+        f"Groups are real if every two are {LEAST_DISTANCE} deviations apart, and the evidence "
+        "against one population is above 0. Of those, the count with the most evidence is taken.",
         "The silhouette decides the method. It is the mean over six held-out blocks of time, in "
         "the scaled input space.",
         *([] if settings.ranking else [settings.guesses()]),

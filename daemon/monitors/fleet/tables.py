@@ -42,7 +42,7 @@ def split_rows(model: PeerModel) -> Table:
         {
             "groups": split.groups,
             "closest two, in deviations": plain(split.distance, 3),
-            "chance for one population": plain(split.chance, 2),
+            "evidence": plain(split.evidence, 3),
             "real": split.real,
         }
         for split in model.splits
