@@ -147,7 +147,8 @@ def floods_by_asset(
     found = connection.execute(query.order_by(*worst_first)).all()
     keys = [[it._mapping[name] for name in ("start", "monitor", "asset", *alike)] for it in found]
     key = sa.tuple_(period(), _column.monitor, _column.asset, *shared)
-    return found, key.not_in(keys) if keys else sa.true()
+    # For NOT IN, SQLite would go through all the keys for each item.
+    return found, sa.case((key.in_(keys), 0), else_=1) == 1 if keys else sa.true()
 
 
 def _flood_figures() -> sa.Select[*tuple[Any, ...]]:

@@ -124,8 +124,7 @@ def _compile(console: Context, shift: Wanted) -> Handover:
         for part, wanted in parts.items():
             alike = ("shelved_by", "shelving_reason") if part == "shelved" else ()
             told[part], floods[part], left_out[part] = _items(connection, wanted, fold, alike)
-        actions = _actions(connection, clock - length, clock)
-        told["actions"] = _folded(actions) if fold else actions
+        told["actions"] = _actions(connection, clock - length, clock, fold)
         told["events"], left_out["events"] = _events(connection, until - length, until - 1, fold)
     return Handover.model_validate(told | {"floods": floods, "left_out": left_out})
 
@@ -138,33 +137,32 @@ def _items(
         return queue.most_urgent(connection, wanted, None), [], 0
     floods, single = queue.floods_by_asset(connection, wanted, _LISTED, *alike)
     items = queue.most_urgent(connection, [*wanted, single], _LISTED)
-    rest = queue.count(connection, [*wanted, single]) - _LISTED if len(items) == _LISTED else 0
-    return items, floods, rest
+    shown = len(items) + sum(flood.items for flood in floods)
+    return items, floods, queue.count(connection, wanted) - shown if len(items) == _LISTED else 0
 
 
-def _actions(connection: sa.Connection, first: int, last: int) -> list[dict[str, Any]]:
-    query = actions_with_items().where(audit.c.time.between(first, last))
-    query = query.where(audit.c.monitor.is_not(None)).order_by(audit.c.number.desc())
-    return [line._asdict() for line in connection.execute(query)]
+def _actions(connection: sa.Connection, first: int, last: int, fold: bool) -> Sequence[queue.Row]:
+    during = audit.c.time.between(first, last) & audit.c.monitor.is_not(None)
+    query = actions_with_items().order_by(audit.c.number.desc())
+    if not fold:
+        return connection.execute(query.where(during)).all()
+    lines = _folded(during)
+    query = query.add_columns(lines.c["items"]).where(lines.c.number == audit.c.number)
+    return connection.execute(query).all()
 
 
-def _folded(actions: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Where one person did and wrote the same to a flood's worth of an asset's items."""
-
-    def likeness(line: dict[str, Any]) -> tuple[str, ...]:
-        # Shelvings of one length end at different minutes.
-        detail = "" if line["action"] == "shelve" else line["detail"]
-        return detail, *(line[name] for name in ("user", "action", "comment", "monitor", "asset"))
-
-    counts = Counter(likeness(line) for line in actions if line["incident"])
-    lines, folded = [], set()
-    for line in actions:
-        if counts[like := likeness(line)] <= queue.FLOOD_ITEMS:
-            lines.append(line)
-        elif like not in folded:
-            folded.add(like)
-            lines.append(line | {"items": counts[like]})
-    return lines
+def _folded(during: queue.Condition) -> sa.Subquery:
+    """Where one person did and wrote the same to a flood of an asset's items, the last line
+    stands for all. Gives each line's `number`, and how many `items` it stands for."""
+    # Shelvings of one length end at different minutes.
+    detail = sa.case((audit.c.action == "shelve", ""), else_=audit.c.detail)
+    alike = [detail, *audit.c["user", "action", "comment", "monitor", "asset"]]
+    count = sa.func.count(audit.c.incident).over(partition_by=alike).label("count")
+    last = sa.func.max(audit.c.number).over(partition_by=alike).label("last")
+    line = sa.select(audit.c.number, count, last).where(during).subquery().c
+    few = line["count"] <= queue.FLOOD_ITEMS
+    items = sa.case((few, 1), else_=line["count"]).label("items")
+    return sa.select(line.number, items).where(few | (line.number == line["last"])).subquery()
 
 
 def _events(
