@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.database import insert, matching
-from furnacewatch.connectors.store.schema import assets, incidents, notifications
+from furnacewatch.connectors.store.schema import assets, figure, incidents, notifications
 
 SENT = "sent"
 _column = notifications.c
@@ -26,11 +26,12 @@ def any_due(connection: sa.Connection, receiver: str, now: int) -> bool:
 
 
 def due(connection: sa.Connection, receiver: str, now: int) -> Sequence[queue.Row]:
-    """Each with its item as it now stands, and the time of its asset's latest row."""
+    """Each with its item as it now stands, and its asset's `last_time` and `behind`."""
     owner = matching(assets, monitor=incidents.c.monitor, asset=incidents.c.owner)
     own = _column["raised", "queued", "due"]
     query = queue.items().add_columns(*own, _column.severity.label("queued_severity"))
-    query = query.add_columns(assets.c.last_time).select_from(_WITH_ITEMS.outerjoin(assets, owner))
+    query = query.add_columns(assets.c.last_time, figure("behind"))
+    query = query.select_from(_WITH_ITEMS.outerjoin(assets, owner))
     return connection.execute(query.where(_DUE), {"receiver": receiver, "now": now}).all()
 
 

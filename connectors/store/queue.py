@@ -131,6 +131,14 @@ def floods(connection: sa.Connection, conditions: Sequence[Condition], limit: in
     return connection.execute(query).all()
 
 
+def worst_of_flood(
+    connection: sa.Connection, conditions: Sequence[Condition], start: int
+) -> list[Row]:
+    """Empty if somebody has just dealt with the whole flood."""
+    during = _column.start.between(start, start + FLOOD_MS - 1)
+    return most_urgent(connection, [during, *conditions], 1)
+
+
 def floods_by_asset(
     connection: sa.Connection, conditions: Sequence[Condition], limit: int, *alike: str
 ) -> tuple[Sequence[Row], Condition]:

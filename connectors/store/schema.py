@@ -22,6 +22,12 @@ assets = sa.Table(
     required("figures", JSON),  # measures, limits, score, and the lifecycle's step
 )
 
+
+def figure(name: str) -> sa.Label[int]:
+    """One of an asset's figures that is in milliseconds."""
+    return sa.cast(assets.c.figures[name].as_string(), BigInteger).label(name)
+
+
 homes = sa.Table(
     "homes",
     metadata,

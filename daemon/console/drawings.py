@@ -18,8 +18,8 @@ def as_json(figures: Iterable[go.Figure]) -> str:
     return '{"items":[' + ",".join(map(plots.as_json, figures)) + "]}"
 
 
-def close_up(period: Period, trend: dict[str, Any]) -> list[go.Figure]:
-    """An incident's own rows, from its evidence."""
+def close_up(period: Period, trend: dict[str, Any], against: str) -> list[go.Figure]:
+    """An incident's own rows, from its evidence. `against` names what they were compared with."""
     if not trend.get("times"):
         return []
     times = period.local(pl.DataFrame({"time": trend["times"]}).cast(UTC_TIME))
@@ -31,9 +31,9 @@ def close_up(period: Period, trend: dict[str, Any]) -> list[go.Figure]:
         )
         traces.append(line(table, "actual", name, color=colour, width=width))
         if sides["expected"]:
-            expected = line(table, "expected", "expected", color=colour, dash="dot")
+            expected = line(table, "expected", against, color=colour, dash="dot")
             traces.append(expected.update(showlegend=len(traces) == 1))
-    return [figure("Up to the peak: actual against expected", *traces)]
+    return [figure(f"Up to the peak: actual against {against}", *traces)]
 
 
 def shade(drawn: go.Figure, period: Period, start: int, end: int) -> go.Figure:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from furnacewatch.connectors.durations import DAY_MS, wall_millis
 from furnacewatch.connectors.store.queue import Row
+from furnacewatch.daemon.alarms import limits
 from furnacewatch.daemon.config.kinds import part
 from furnacewatch.daemon.console import drawings
 from furnacewatch.daemon.console.api.history import Place
@@ -36,7 +37,7 @@ def of_asset(console: Context, asset: Row, view: dict[str, Any], group: str, day
         drawn = sorted(plots.quality_figures(trends), key=lambda it: str(it.layout.title.text))
         return drawings.as_json(drawn)
     own = kind.over_time(trends) if settings.draws_latest else kind.figures(trends)
-    scored = trends.timeline["score"].count()
+    scored = trends.timeline["score"].max()  # 0 if every channel is context
     scores = [plots.score_figure(trends)] if scored else []
     return drawings.as_json([*own, *scores, *plots.knowledge_figures(trends)])
 
@@ -75,7 +76,8 @@ def of_incident(console: Context, item: Row) -> str:
         span = item.start - _AROUND_MS, (item.end or wall_millis()) + _AROUND_MS
         place = (console.config, connection, item.monitor, item.asset, *span)
         period = Period(*place)
-        drawn = drawings.close_up(period, evidence.get("trend") or {})
+        against = "limit" if item.kind in limits.KINDS else "expected"
+        drawn = drawings.close_up(period, evidence.get("trend") or {}, against)
         if item.monitor not in console.config.monitors:
             return drawings.as_json(drawn)
         beside = [it["name"] for it in evidence.get("neighbours", ())]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -11,6 +12,7 @@ from pydantic import model_validator
 
 from furnacewatch.connectors.durations import wall_millis
 from furnacewatch.connectors.store.queue import FLOOD_MS
+from furnacewatch.daemon.alarms import limits
 from furnacewatch.daemon.alarms.outcomes import promises
 from furnacewatch.daemon.console.access import Viewer
 from furnacewatch.daemon.console.api import bulk, handover, inspections, logs, models, plant
@@ -40,6 +42,7 @@ class _Page:
             "account": self.account,
             "summary": plant.summary(console),
             "monitors": console.config.monitors,
+            "is_stale": partial(plant.is_stale, console),
             "needs_login": console.config.http.needs_login,
             "path": self.request.url.path,
             "query": {name: value for name, value in query.items() if name != "offset"},
@@ -83,7 +86,10 @@ def overview(page: Page, search: Name = "", offset: Offset = 0) -> Response:
     assets = page.console.tallies.get(
         wanted.model_dump_json(), lambda: plant.list_assets(page.console, wanted)
     )
-    shown = {"urgent": page.items(10), "windows": list_windows(page.console).items}
+    shown = {
+        "urgent": page.items(10, group_floods=True),
+        "windows": list_windows(page.console).items,
+    }
     return page.show("plant.html", assets=assets, wanted=wanted, **shown)
 
 
@@ -112,9 +118,8 @@ def incident(page: Page, id: str) -> Response:
         channels = [name for name in item.channels.split(";") if name in settings.columns()]
         period = {"since": since.isoformat(), "until": until.isoformat()}
         around = link(f"/history/{item.monitor}", asset=item.owner, channel=channels[:3], **period)
-    return page.show(
-        "incident.html", around=around, item=item, promises=promises(item.kind, settings)
-    )
+    told = {"promises": promises(item.kind, settings), "of_limit": item.kind in limits.KINDS}
+    return page.show("incident.html", around=around, item=item, **told)
 
 
 @router.get("/monitors/{monitor}")
@@ -125,7 +130,7 @@ def asset_page(
     now = chosen["asset"]
     own = now and not watcher_type(now.kind).pooled
     place = {"monitor": monitor, "asset": now.asset if own else None}
-    found = page.items(8, channel=channel, **place)
+    found = page.items(8, channel=channel, group_floods=not channel, **place)
     chosen["keeps_readings"] = own
     chosen["windows"] = [
         it

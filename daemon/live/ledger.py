@@ -1,5 +1,6 @@
 """Write what assets have told into the store. Writing the same thing again changes nothing."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,6 +26,7 @@ from furnacewatch.daemon.engine.minutes import Stored
 from furnacewatch.daemon.engine.pipeline import owner_of
 from furnacewatch.daemon.engine.verdicts import numeric_columns
 from furnacewatch.daemon.engine.watcher import STATES, watcher_type
+from furnacewatch.daemon.live.pace import Pace
 from furnacewatch.daemon.live.snapshots import Inputs
 from furnacewatch.daemon.live.status import AssetStatus
 
@@ -34,7 +36,7 @@ class Ledger:
         self._monitor = {"monitor": monitor}
         self._kind = watcher_type(settings.kind)
         self._inputs = {"inputs": Inputs.of(settings).digest()}
-        self._clocks: dict[str, tuple[int | None, int]] = {}
+        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
         self._columns = {
             "summary": [*SUMMARY, *numeric_columns(self._kind)],
             "channels": settings.columns(),
@@ -124,16 +126,9 @@ class Ledger:
             subject = self._monitor | {"asset": told.asset, "incident": told.incident}
             audit.record(connection, "laboratory", *action, told.why, time=now, **subject)
 
-    def _advanced_at(self, asset: Asset) -> int:
-        """When the asset's clock last moved, which tells a catch-up from stale data."""
-        now, moved_at = self._clocks.get(asset.name, (None, 0))
-        if asset.records and now != asset.now:
-            moved_at = wall_millis()
-        self._clocks[asset.name] = (asset.now, moved_at)
-        return moved_at
-
     def _asset_row(self, asset: Asset, status: AssetStatus) -> dict[str, Any]:
-        lifecycle = asset.state.lifecycle
+        lifecycle, pace = asset.state.lifecycle, self._paces[asset.name]
+        pace.note(asset.now, wall_millis(), arrived=asset.records > 0)
         figures = {
             "score": status.score,
             "measures": status.measures,
@@ -145,7 +140,7 @@ class Ledger:
             "fitting": lifecycle.pending is not None,
             "awaited_rows": max(lifecycle.pending.rows_left, 0) if lifecycle.pending else 0,
             "problem": lifecycle.problem,
-            "written": self._advanced_at(asset),
+            **pace.figures(),
         }
         return self._monitor | {
             "asset": asset.name,

@@ -17,7 +17,10 @@ CUT_OFF = """() => [
 ].filter((it) => {
   const [own, room] = [it, it.closest('.card')].map((it) => it.getBoundingClientRect());
   return own.width && (own.left < room.left - 1 || own.right > room.right + 1);
-}).map((it) => it.textContent)"""
+}).concat([...document.querySelectorAll('.gtitle')].filter((it) => {
+  const legend = it.closest('.figure').querySelector('.legend')?.getBoundingClientRect();
+  return legend?.top < it.getBoundingClientRect().bottom;
+})).map((it) => it.textContent)"""
 expect.set_options(timeout=60_000)
 
 

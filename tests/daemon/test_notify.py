@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from collections import defaultdict
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from furnacewatch.daemon.live.ledger import Ledger
 from furnacewatch.daemon.live.notify import notifier
 from furnacewatch.daemon.live.notify.services import SendError, connect
 from furnacewatch.daemon.live.notify.wording import inert
+from furnacewatch.daemon.live.pace import Pace
 from furnacewatch.daemon.live.status import Status
 from tests.servers.receivers import SECRET, Mailbox, Webhook
 
@@ -36,7 +38,7 @@ class Site:
     def __init__(self, store, *routes, **more):
         self.store, self.now, self.down, self._journals = store, NOON, False, {}
         self.config = configured(*({"url": "json://127.0.0.1"} | it for it in routes), **more)
-        self.sent, self.status = [], Status(1)
+        self.sent, self.status, self._paces = [], Status(1), defaultdict(Pace)
         self.send_with(lambda receiver: lambda message: self._take(receiver.name, message))
 
     def send_with(self, connect):
@@ -60,7 +62,9 @@ class Site:
         """It stores all changes again, as a recovery would."""
         journal = journal or self._journals["wall", "BF1"]
         place = {"monitor": journal.monitor, "asset": journal.asset, "last_time": self.now - ago}
-        rest = {"rows": 1, "state": "monitoring", "pinned": False, "figures": {}}
+        pace = self._paces[journal.asset]
+        pace.note(self.now - ago, self.now, arrived=True)
+        rest = {"rows": 1, "state": "monitoring", "pinned": False, "figures": pace.figures()}
         with self.store.write() as connection:
             with announcing(connection, self.config, journal.monitor, journal.changes):
                 ledger = Ledger(journal.monitor, self.config.monitors[journal.monitor])
@@ -167,8 +171,25 @@ def test_a_backlog_pages_only_for_what_still_goes_on_at_its_end(site):
     site.commit(ago=100 * MINUTE)
     assert site.after(2) == []
     site.commit()
+    site.commit(site._journals["wall", "BF2"])
     assert site.after(3) == [("json", "High: hot spot on BF1")]
     assert site.status.notified == {("json", "sent"): 1, ("json", "old"): 1}
+
+
+@pytest.mark.parametrize(("minutes_read", "told"), [(1, 1), (10, 0)])
+def test_a_sender_whose_clock_is_hours_behind_pages_and_a_slow_backlog_does_not(
+    site, minutes_read, told
+):
+    site, ago = site(), 300 * MINUTE
+    site.report(ago=ago)
+    site.end(ago=ago)
+    for _ in range(7):
+        site.after(60)
+        ago -= (minutes_read - 1) * MINUTE
+        site.commit(ago=ago)
+    assert len(site.sent) == told
+    site.report(key="next", ago=ago)
+    assert len(site.after(2)) == told
 
 
 def test_an_item_about_an_assets_silence_is_told_though_its_last_row_is_old(site):

@@ -228,7 +228,7 @@ def test_the_hearth_is_drawn_and_names_stay_text():
     replayed = replay_arrays(one_pair(), hourly([[200, 300]] * 72))
     trends = replayed.trends("default")
     assert msgspec.json.encode(trends.view)
-    section, plan, wear = figures(trends)
+    section, plan, _, wear = figures(trends)
     assert np.hypot(plan.data[-1].x, plan.data[-1].y) == pytest.approx(4.717, abs=0.001)
     assert section.data[-1].x == pytest.approx([4.717], abs=0.001)
     assert set(wear.data[-1].y) == {1383}

@@ -33,7 +33,7 @@ Part = Literal["outstanding", "shelved", "began", "events"]
 class Shift(Given):
     hours: int = Field(8, ge=1, le=24 * 31)
     until: GivenTime | None = None
-    """By default now, or the newest stamp while the daemon is catching up."""
+    """By default now, or the newest stamp while rows arrive with old stamps."""
 
 
 class Wanted(Shift):
@@ -111,7 +111,7 @@ def handover(console: Console, shift: Annotated[Wanted, Query()]) -> Handover:
 def _compile(console: Context, shift: Wanted) -> Handover:
     summary, length = plant.summary(console), shift.hours * HOUR_MS
     clock = until = to_millis(shift.until) if shift.until else wall_millis()
-    if summary.catching_up and summary.last_time and not shift.until:
+    if (summary.catching_up or summary.behind) and summary.last_time and not shift.until:
         until = min(to_millis(summary.last_time) + 1, clock)
     during = [incidents.c.start >= until - length, incidents.c.start < until]
     active = queue.with_status(["open", "acknowledged"])

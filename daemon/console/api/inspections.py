@@ -75,11 +75,16 @@ class Flood(Shape):
     assets: int
 
 
+class ListedFlood(Flood):
+    worst: Inspection
+    """Its most urgent item."""
+
+
 class Inspections(Shape):
     items: list[Inspection]
     total: int
     """How many items there are on all pages."""
-    floods: list[Flood]
+    floods: list[ListedFlood]
     """With `group_floods`, the latest ten. Their items are then left out of `items`."""
 
 
@@ -146,14 +151,22 @@ def list_inspections(console: Console, wanted: Annotated[Listing, Query()]) -> I
     """Unresolved items by severity, then ongoing, then newest; after them, the last resolved."""
     with console.store.read() as connection:
         conditions = wanted.conditions(connection)
-        floods = queue.floods(connection, conditions, _FLOODS) if wanted.group_floods else []
+        floods = _floods(connection, conditions) if wanted.group_floods else []
         if floods:
-            conditions.append(queue.period().not_in([flood.start for flood in floods]))
+            conditions.append(queue.period().not_in([flood["start"] for flood in floods]))
         resolved = "resolved" in wanted.status or not wanted.status
         items = queue.page(connection, conditions, wanted.limit, wanted.offset, resolved=resolved)
         complete = len(items) < wanted.limit and not wanted.offset
         total = len(items) if complete else queue.count(connection, conditions)
     return Inspections.model_validate({"items": items, "total": total, "floods": floods})
+
+
+def _floods(connection: sa.Connection, conditions: list[queue.Condition]) -> list[dict[str, Any]]:
+    return [
+        flood._asdict() | {"worst": worst}
+        for flood in queue.floods(connection, conditions, _FLOODS)
+        for worst in queue.worst_of_flood(connection, conditions, flood.start)
+    ]
 
 
 @router.get("/inspections/{id}")

@@ -18,6 +18,7 @@ from furnacewatch.daemon.monitors.measures import past_limit
 
 router = APIRouter(tags=["plant"])
 _ARRIVING_MS = 30_000
+_PACE = ("written", "gap", "behind")  # figures that `live/pace.py` explains
 
 
 class Tally(Shape):
@@ -35,8 +36,9 @@ class Asset(Shape):
     state: str
     rows: int
     last_time: Time | None
-    data: Literal["fresh", "catching_up", "stale"]
-    """`catching_up`: rows are arriving, but their stamps are old."""
+    data: Literal["fresh", "catching_up", "behind", "stale"]
+    """`catching_up`: a backlog is being read. `behind`: rows keep arriving with stamps of the
+    same old age, as from a wrong clock or time zone."""
     score: float | None
     model_version: int | None
     pinned: bool
@@ -78,6 +80,7 @@ class Summary(Shape):
     assets: int
     stale: int
     catching_up: int
+    behind: int
 
 
 class AssetFilter(Given):
@@ -101,6 +104,7 @@ def summary(console: Console) -> Summary:
             "assets": len(survey.data),
             "stale": data["stale"],
             "catching_up": data["catching_up"],
+            "behind": data["behind"],
         }
     )
 
@@ -171,6 +175,11 @@ def find_asset(
     return rows[0]
 
 
+def is_stale(console: Context, monitor: str, asset: str) -> bool:
+    data = _survey(console).data
+    return data.get((monitor, asset), data.get((monitor, POOL))) == "stale"
+
+
 def asset_names(console: Context, monitor: str) -> list[str]:
     _require_monitor(console, monitor)
     return [asset for its_monitor, asset in _survey(console).data if its_monitor == monitor]
@@ -191,8 +200,7 @@ class _Survey:
 
     def __init__(self, console: Context) -> None:
         column, monitors = schema.assets.c, list(console.config.monitors)
-        written = sa.cast(column.figures["written"].as_string(), sa.BigInteger)
-        query = sa.select(*column["monitor", "asset", "last_time"], written)
+        query = sa.select(*column["monitor", "asset", "last_time"], *map(schema.figure, _PACE))
         watched = column.monitor.in_(monitors), column.state != "retired"
         with console.store.read() as connection:
             rows = at_once(connection, query.where(*watched))
@@ -217,15 +225,17 @@ def _survey(console: Context) -> _Survey:
     return console.tallies.get("survey", lambda: _Survey(console))
 
 
-def _freshness(console: Context, monitor: str) -> Callable[[int | None, int | None], str]:
-    """Judges an asset by its last stamp, and by when that last moved."""
-    config, now = console.config, wall_millis()
-    oldest = now - millis(config.stale_after(monitor))
+def _freshness(console: Context, monitor: str) -> Callable[..., str]:
+    """Judges an asset by its last stamp, and by how its rows have been arriving."""
+    now, recent = wall_millis(), millis(console.config.stale_after(monitor))
 
-    def judge(last_time: int | None, written: int | None) -> str:
-        if last_time and last_time >= oldest:
+    def judge(stamp: int | None, written: int | None, gap: int | None, behind: int | None) -> str:
+        if stamp and now - stamp <= recent:
             return "fresh"
-        return "catching_up" if written and now - written < _ARRIVING_MS else "stale"
+        waited = now - (written or 0)
+        if behind is not None and waited <= max(recent, 2 * (gap or 0)):
+            return "behind" if behind > recent else "fresh"
+        return "catching_up" if waited < _ARRIVING_MS else "stale"
 
     return judge
 
@@ -242,7 +252,7 @@ def _described(
         "kind": settings.kind,
         "warmup": figures.get("warmup", settings.warmup),
         "past_limit": past_limit(figures["measures"], figures["limits"]),
-        "data": _freshness(console, row.monitor)(row.last_time, figures.get("written")),
+        "data": _freshness(console, row.monitor)(row.last_time, *map(figures.get, _PACE)),
         "tally": survey.tallies.get((row.monitor, row.asset), {}),
         "profile": names.get(view.get("profile")),
     }

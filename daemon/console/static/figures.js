@@ -52,6 +52,12 @@ function fitted(figure, box) {
   return { data, layout };
 }
 
+// A legend of several lines grows upwards, over the title.
+async function clearTitle(box) {
+  const [title, legend] = [".gtitle", ".legend"].map((it) => box.querySelector(it)?.getBoundingClientRect());
+  if (legend?.top < title?.bottom) await Plotly.relayout(box, { "margin.t": legend.height + 44 });
+}
+
 export async function draw(holder, figures) {
   if (figures.length) await loadPlotly();
   if (holder.querySelectorAll(".figure").length !== figures.length || !figures.length) {
@@ -70,6 +76,7 @@ export async function draw(holder, figures) {
     // `uirevision` keeps the viewer's zoom. Without a height, a figure fills its row.
     const shown = { ...layout, height: undefined, uirevision: 1 };
     await Plotly.react(boxes[at], data, shown, OPTIONS);
+    await clearTitle(boxes[at]);
     if (fresh && data[0]?.meta === "channels") boxes[at].on("plotly_click", openSensor);
     await new Promise((next) => setTimeout(next));
   }

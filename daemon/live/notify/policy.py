@@ -36,9 +36,11 @@ def ruled_out(item: Row, receiver: Receiver, config: Config) -> RuledOut | None:
     if item.status == "shelved":
         return RuledOut("shelved", for_good=False)
     # Its age is taken when it was queued, so a receiver's outage makes no item old.
-    if _last_seen(item) < item.queued - millis(config.stale_after(item.monitor)):
-        # It is news after all, if it still goes on when the backlog has been read.
-        return RuledOut("old", for_good=item.end is not None)
+    recent = millis(config.stale_after(item.monitor))
+    if _last_seen(item) + (item.behind or 0) < item.queued - recent:
+        # It is news after all if it outlasts the backlog, or if the sender's clock proves slow.
+        passed = item.end is not None and (item.last_time or 0) > item.end + recent
+        return RuledOut("old", for_good=passed)
     return None
 
 

@@ -13,7 +13,12 @@ from furnacewatch.daemon.engine.trends import Trends, with_gaps
 from furnacewatch.daemon.monitors import plots
 from furnacewatch.daemon.monitors.plots import CATEGORIES, GREY, INK, figure, text
 from furnacewatch.daemon.monitors.profile.hearth_figures import hearth_figures, wear_figures
-from furnacewatch.daemon.monitors.profile.wall_figures import ages, channels_figure, wall_figures
+from furnacewatch.daemon.monitors.profile.wall_figures import (
+    ages,
+    channels_figure,
+    past_limits,
+    wall_figures,
+)
 from furnacewatch.models.arrays import Floats
 
 Portraits = list[dict[str, Any]]  # as `meaning.portray` makes them
@@ -32,10 +37,9 @@ def latest(
     if not view.get("channels"):
         return []
     channels = _channels(settings, view)
-    view = view | {"age": ages(view, last_row)}
+    view = view | {"age": ages(view, last_row), "past_limit": past_limits(view, channels)}
     drawn = [*hearth_figures(settings.hearth, view), *wall_figures(view, channels)]
-    judged = view.get("profiles") or "when" in view
-    if judged and any(channel.level is None for channel in channels.values()):
+    if any(channel.level is None for channel in channels.values()):
         drawn.append(channels_figure(view, channels))
     return drawn
 
@@ -142,7 +146,7 @@ def stays_figure(portraits: Portraits, transitions: list[dict[str, int]]) -> go.
             caption += f" of {portrait['mean_stay_hours']:.1f} h"
         if exits := [step for step in transitions if step["from"] == portrait["id"]]:
             likeliest = max(exits, key=lambda step: step["count"])
-            caption += f",<br>{likeliest['count']} followed by {names[likeliest['to']]}"
+            caption += f",<br>{likeliest['count']} followed by<br>{names[likeliest['to']]}"
         captions.append(caption)
     bars = go.Bar(
         x=[portrait["hours"] for portrait in portraits],
@@ -160,7 +164,9 @@ def stays_figure(portraits: Portraits, transitions: list[dict[str, int]]) -> go.
         )
         for portrait in portraits
     ]
-    return figure("Time in each profile", bars, x="hours", **_rows(labels, 58))
+    longest = max(portrait["hours"] for portrait in portraits)
+    room = {"range": [0, 2 * longest or 1]}  # for the caption beside the longest bar
+    return figure("Time in each profile", bars, x="hours", xaxis=room, **_rows(labels, 58))
 
 
 def _shapes_by_channel(

@@ -25,6 +25,13 @@ def wall_figures(view: dict[str, Any], channels: Mapping[str, Channel]) -> list[
     return [_wall_map(view, levels, angles), _vertical_profile(view, levels)]
 
 
+def past_limits(view: dict[str, Any], channels: Mapping[str, Channel]) -> list[int]:
+    """1 for a channel in alarm that reads above its limit, -1 for one below, and otherwise 0."""
+    low, high = np.array([(it.low, it.high) for it in channels.values()], float).T
+    actual, alarmed = _column(view, "actual"), np.isin(view["channels"], view.get("alarms", ()))
+    return list(alarmed * (1 * (actual > high) - 1 * (actual < low)))
+
+
 def ages(view: dict[str, Any], last_row: int | None) -> list[float]:
     """By how many seconds each reading is older than the last row, or else the newest reading."""
     times = _column(view, "read_at")
@@ -33,8 +40,11 @@ def ages(view: dict[str, Any], last_row: int | None) -> list[float]:
 
 
 def channels_figure(view: dict[str, Any], channels: Mapping[str, Channel]) -> go.Figure:
-    """The channels without a level that are furthest from what was expected."""
-    deviations, names = _column(view, "deviation"), view["channels"]
+    """The channels without a level that are furthest from what was expected.
+
+    While nothing is expected, it gives their readings.
+    """
+    deviations, names = _deviations(view), view["channels"]
     dead = np.array([name in view["faults"] for name in names])
     order = np.argsort(-np.where(dead, np.inf, np.abs(np.nan_to_num(deviations))), kind="stable")
     loose = np.array([channel.level is None for channel in channels.values()])
@@ -45,14 +55,17 @@ def channels_figure(view: dict[str, Any], channels: Mapping[str, Channel]) -> go
         base=np.where(dead, -3, 0)[shown],
         marker={"showscale": False, "line": {"color": GREY}},
     )
+    layout = {"xaxis_type": "category", "title_subtitle": _subtitle(view, shown)}
+    if not _is_judged(view):
+        bars.update(y=np.ones(len(shown)), base=0, **_labels(view, shown))
+        return figure(f"Channels {_when(view)}", bars, yaxis_visible=False, height=280, **layout)
     return figure(
         f"Channels {_when(view)}, against expected",
         bars,
         y="noise deviations",
-        xaxis_type="category",
         yaxis={"autorangeoptions": {"include": [-4, 4]}, "zeroline": True},
         height=360,
-        title_subtitle=_subtitle(view, shown),
+        **layout,
     )
 
 
@@ -67,13 +80,7 @@ def _wall_map(view: dict[str, Any], levels: Floats, angles: Floats) -> go.Figure
         starts[ring], widths[ring] = _sectors(around)
     cells = _cells(view, placed).update(orientation="h", y=lanes, base=starts, x=widths, width=0.94)
     if np.bincount(lanes).max() <= _LABELLED_PER_LEVEL:
-        readings = _column(view, "actual")
-        labels = [
-            text(view["faults"].get(view["channels"][i], "")).replace("_", " ")
-            or _number(readings[i]) + _age(view, i, "<br>{} old")
-            for i in placed
-        ]
-        cells.update(text=labels, textposition="inside", insidetextanchor="middle", textangle=0)
+        cells.update(textangle=0, **_labels(view, placed))
     return figure(
         f"The wall {_when(view)}, unrolled",
         cells,
@@ -85,6 +92,17 @@ def _wall_map(view: dict[str, Any], levels: Floats, angles: Floats) -> go.Figure
         title_subtitle=_subtitle(view, placed),
         height=min(130 + 32 * max(len(heights), 4), 700),
     )
+
+
+def _labels(view: dict[str, Any], shown: Ints) -> dict[str, Any]:
+    """Each cell's reading, or else its fault."""
+    readings = _column(view, "actual")
+    labels = [
+        text(view["faults"].get(view["channels"][i], "")).replace("_", " ")
+        or _number(readings[i]) + _age(view, i, "<br>{} old")
+        for i in shown
+    ]
+    return {"text": labels, "textposition": "inside", "insidetextanchor": "middle"}
 
 
 def _sectors(angles: Floats) -> tuple[Floats, Floats]:
@@ -102,9 +120,8 @@ def _cells(view: dict[str, Any], shown: Ints) -> go.Bar:
     By their `meta` the console knows that a click on one opens its channel.
     """
     names = [view["channels"][i] for i in shown]
-    actual, expected, off = (
-        _column(view, key)[shown] for key in ("actual", "expected", "deviation")
-    )
+    actual, expected = (_column(view, key)[shown] for key in ("actual", "expected"))
+    off = _deviations(view)[shown]
     faults, alarms, old = view["faults"], set(view.get("alarms", ())), _old(view)[shown]
     hints = [
         f"{name}: {faults[name].replace('_', ' ')}"
@@ -117,7 +134,7 @@ def _cells(view: dict[str, Any], shown: Ints) -> go.Bar:
         "colorscale": DEVIATION,
         "cmin": -_REACH,
         "cmax": _REACH,
-        "showscale": "deviation" in view,
+        "showscale": _is_judged(view),
         "colorbar": {"title": {"text": "noise deviations", "side": "right"}, "thickness": 12},
         "pattern": {
             "shape": np.where([it in faults for it in names], "/", np.where(old, ".", "")).tolist(),
@@ -133,6 +150,17 @@ def _cells(view: dict[str, Any], shown: Ints) -> go.Bar:
     }
     hover = {"hovertext": [text(hint) for hint in hints], "hoverinfo": "text"}
     return go.Bar(meta="channels", marker=marker, customdata=np.nan_to_num(off).tolist(), **hover)
+
+
+def _is_judged(view: dict[str, Any]) -> bool:
+    """In a stop or a warm-up nothing is expected of the readings."""
+    return bool(np.isfinite(_column(view, "deviation")).any())
+
+
+def _deviations(view: dict[str, Any]) -> Floats:
+    """A reading past its limit has full colour, whether or not the model judges it."""
+    off, past = _column(view, "deviation"), _column(view, "past_limit")
+    return np.where(np.abs(past) > 0, past * np.fmax(past * off, _REACH), off)
 
 
 def _colours(deviations: Floats) -> list[str]:
@@ -165,7 +193,7 @@ def _vertical_profile(view: dict[str, Any], levels: Floats) -> go.Figure:
         marker={"color": GREY, "size": 5, "symbol": np.where(_old(view)[sound], "x", "circle")},
     )
     traces = [sensors, by_level(actual, _when(view), color=INK)]
-    if "reference" in view:
+    if np.isfinite(reference).any():
         traces.append(by_level(reference, "reference", color=GREY, dash="dash"))
     return figure("Vertical profile", *traces, x="temperature", y="level", height=400)
 
@@ -176,7 +204,8 @@ def _when(view: dict[str, Any]) -> str:
 
 
 def _old(view: dict[str, Any]) -> Array:
-    return _column(view, "age") >= _OLD_SECONDS
+    """A failed sensor shows its fault instead."""
+    return (_column(view, "age") >= _OLD_SECONDS) & ~np.isin(view["channels"], list(view["faults"]))
 
 
 def _age(
@@ -194,9 +223,12 @@ def _span(seconds: float) -> str:
 
 
 def _subtitle(view: dict[str, Any], shown: Ints) -> dict[str, Any]:
-    said = "Failed sensors are hatched"
-    if _old(view)[shown].any():
-        said = f"Hatched: failed. Dotted: up to {_span(_column(view, 'age')[shown].max())} old"
+    old = _column(view, "age")[shown][_old(view)[shown]]
+    said = "Outlined: in alarm. Hatched: failed"
+    if len(old):
+        said += f". Dotted: up to {_span(old.max())} old"
+    elif not _is_judged(view):
+        said += ". Colour: past a limit"
     return {"text": said, "font": {"color": GREY, "size": 12}}
 
 
