@@ -5,24 +5,33 @@ import sys
 import tempfile
 import time
 import timeit
-from contextlib import closing
+from collections import Counter
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from functools import partial
+from itertools import pairwise, product
 from pathlib import Path
+from typing import get_args
+from unittest.mock import patch
 
 import numpy as np
 import sqlalchemy as sa
 from scipy.signal import lfilter
 
-from benchmarks.load import Load
+from benchmarks.load import PARTITIONS, Load, broker, pump
+from benchmarks.processes import usual_daemon
 from furnacewatch.connectors.durations import DAY_MS
-from furnacewatch.connectors.store import retention, schema
+from furnacewatch.connectors.store import retention
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.connectors.store.migrate import prepare
 from furnacewatch.daemon.config.loading import monitor_settings
+from furnacewatch.daemon.engine.history import History
+from furnacewatch.daemon.engine.minutes import Minutes
 from furnacewatch.daemon.engine.pipeline import Pipeline
 from furnacewatch.daemon.live.ledger import Ledger
-from furnacewatch.models.subsequences import distances, nearest_apart
+from furnacewatch.models.subsequences import By, Usual, distances, nearest_apart
 from tests.console.plant import API, Site
+from tests.daemon_process import COMMAND
 from tests.monitors.harness import MINUTE, START, Driver, batch_of
 
 CHANNELS = {
@@ -31,6 +40,12 @@ CHANNELS = {
     for at, sector in enumerate("ABCDEFGH")
 }
 WALL = {"kind": "profile", "topic": "wall", "channels": CHANNELS}
+WITHOUT_MINUTES = """
+from furnacewatch.daemon.engine.asset import Asset
+Asset.keep_readings = lambda self: None
+from furnacewatch.daemon.cli import main
+main()
+"""
 
 
 def slow_wall(days, scan=1.0, seed=0):
@@ -53,41 +68,104 @@ def stamp(millis):
 
 
 def size(folder):
+    """Four assets, whose rows are committed every ten minutes, as they grow in a plant."""
     for scan in (1, 1 / 6):
-        path, driver = folder / f"{scan}.db", Driver(WALL)
-        site = Site(f"sqlite:///{path}")
-        driver.feed(slow_wall(28, scan))
-        with closing(site.keep("wall", driver, "default").store), site.store.read() as connection:
-            pages = "SELECT sum(pgsize) FROM dbstat WHERE name LIKE '%readings%'"
-            kept = connection.scalar(sa.text(pages))
-            own = connection.scalar(sa.func.sum(sa.func.length(schema.readings.c.block)).select())
-        print(f"{60 * scan:.0f} s scans: {own / 28e3:.0f} kB a day, {kept / 28e3:.0f} in SQLite")
+        walls, names = [slow_wall(7, scan, seed) for seed in range(4)], [*"ABCD"]
+        values = np.hstack([it.values for it in walls]).reshape(-1, len(CHANNELS))
+        batch = batch_of(values, walls[0].times.repeat(4), None, names * len(walls[0]))
+        pipeline, poll = Pipeline("wall", monitor_settings(WALL)), round(40 / scan)
+        with closing(Store(f"sqlite:///{folder}/{scan}.db")) as store:
+            prepare(store)
+            with store.write() as connection:
+                for start in range(0, len(batch), poll):
+                    pipeline.process(pipeline.group(batch.take(slice(start, start + poll))))
+                    commit(connection, pipeline, with_open=True)
+                query = "SELECT sum(pgsize) / 28e3 FROM dbstat WHERE name LIKE '%' || :name || '%'"
+                minutes, means = (
+                    connection.scalar(sa.text(query), {"name": it})
+                    for it in ("readings", "history")
+                )
+        print(
+            f"{60 * scan:.0f} s scans: {minutes:.0f} kB of minutes and {means:.0f} of means a day"
+        )
+
+
+def commit(connection, pipeline, with_open):
+    ledger, blocks, days = Ledger("wall", pipeline.settings), [], []
+    for name, asset in pipeline.assets.items():
+        if with_open:
+            asset.ended_blocks += asset.open_block()
+            asset.ended_days.append(asset.state.history.day())
+        blocks += [(name, it) for it in asset.ended_blocks]
+        days += [(name, it) for it in asset.ended_days]
+        asset.ended_blocks, asset.ended_days = [], []
+    ledger.write_readings(connection, blocks)
+    ledger.write_days(connection, days)
 
 
 def cost(folder):
-    """Judging and storing the standard load's rows, without Kafka and JSON."""
-    load, rows = Load(), 6000
-    values = np.hstack([load.wall(it).take(rows).values.round(1) for it in range(load.assets)])
-    times = np.repeat(START + MINUTE * np.arange(rows), load.assets)
-    batch = batch_of(values.reshape(len(times), -1), times, None, [*map(str, range(32))] * rows)
-    settings, seconds = monitor_settings(load.monitor("in", None)), {False: [], True: []}
-    for turn, keeps in enumerate([False, True] * 4):
-        pipeline, ledger = (
-            Pipeline("wall", settings, keeps_readings=keeps),
-            Ledger("wall", settings),
-        )
-        with closing(Store(f"sqlite:///{folder}/cost{turn}.db")) as store:
+    """The time that is spent in history's own calls, on the standard load's rows."""
+
+    def timed(function, part):
+        def call(*arguments):
+            began = time.thread_time()
+            result = function(*arguments)
+            spent[part] += time.thread_time() - began
+            return result
+
+        return call
+
+    def store_ended():
+        with store.write() as connection:
+            commit(connection, pipeline, with_open=False)
+
+    load, spent = Load(), Counter()
+    walls = np.stack([load.wall(it).take(6000).values.round(1) for it in range(32)], axis=1)
+    for assets, rows, each in ((32, 6000, 500), (1000, 1800, 12)):
+        pipeline = Pipeline("wall", monitor_settings(load.monitor("in", None)))
+        names, counted = [f"{it:04}" for it in range(assets)], range(1200, rows, each)
+        with (
+            closing(Store(f"sqlite:///{folder}/cost{assets}.db")) as store,
+            patch.object(Minutes, "add", timed(Minutes.add, "minutes")),
+            patch.object(History, "add", timed(History.add, "means")),
+        ):
             prepare(store)
-            began = time.process_time()
-            for start in range(0, len(batch), 16_000):
-                pipeline.process(pipeline.group(batch.take(slice(start, start + 16_000))))
-            assets = pipeline.assets.values()
-            with store.write() as connection:
-                ledger.write_readings(
-                    connection, [(a.name, b) for a in assets for b in a.ended_blocks]
+            for start, stop in pairwise([0, *counted, rows]):
+                values = walls[start:stop, np.arange(assets) % 32].reshape(-1, 32)
+                times = np.repeat(START + MINUTE * np.arange(start, stop), assets)
+                pipeline.process(
+                    pipeline.group(batch_of(values, times, None, names * (stop - start)))
                 )
-            seconds[keeps].append(1e6 * (time.process_time() - began) / len(batch))
-    print(f"CPU µs a row: {min(seconds[False]):.2f} without, {min(seconds[True]):.2f} with history")
+                timed(store_ended, "storing")()
+                if not start:  # compiling, and the warm-up
+                    spent.clear()
+        for _ in range(len(counted) * assets):
+            timed(int, "timer")()
+        timer, scale = spent.pop("timer"), 1e6 / (assets * (rows - 1200))
+        parts = {it: scale * (own - timer * (it != "storing")) for it, own in spent.items()}
+        told = ", ".join(f"{it} {own:.2f}" for it, own in parts.items())
+        print(
+            f"{assets} assets, {each} rows a call: {sum(parts.values()):.2f} CPU µs a row ({told})"
+        )
+
+
+def kafka(_):
+    """The standard load through two daemons in turn, of which one keeps no minutes."""
+    load, turns, size = Load(), 16, 80_000
+    records, warm = load.records(2000 + turns * size // load.assets), 2000 * load.assets
+    with broker(apache=False) as cluster, ExitStack() as stack:
+        pumps = []
+        for command in (COMMAND, [sys.executable, "-c", WITHOUT_MINUTES]):
+            topic, output = cluster.create_topic(PARTITIONS), cluster.create_topic(PARTITIONS)
+            monitors = {"wall": load.monitor(topic, output)}
+            daemon = usual_daemon(stack, cluster.properties(), monitors, command=command)
+            process = stack.enter_context(daemon).wait_ready().process
+            pumps.append(stack.enter_context(pump(cluster, topic, output, process)))
+            pumps[-1].push(records[:warm])
+        parts = (records[first : first + size] for first in range(warm, len(records), size))
+        seconds = np.sum([[it.push(part) for it in pumps] for part in parts], axis=0)
+    kept, bare = 1e6 * seconds / (turns * size)
+    print(f"CPU µs a record: {kept:.2f} with minutes, {bare:.2f} without: {kept / bare - 1:.1%}")
 
 
 def answers(folder):
@@ -115,11 +193,7 @@ def answers(folder):
         "any period, 32 channels": ("history", 60, period),
         "the whole year, 32 channels": ("history", 20, lambda: year),
         "the wall at a moment": ("moment", 40, moment),
-        "similar to 2 hours, in 90 days": (
-            "similar",
-            5,
-            example,
-        ),
+        "similar to 2 hours, in 90 days": ("similar", 5, example),
     }
     with site.serving():
         for name, (route, count, query) in asked.items():
@@ -138,18 +212,34 @@ def answers(folder):
 
 
 def repeats(_):
-    """A swell of 5 to 10 degrees on three staves, which comes twice in 90 days."""
-    wall, random, found = slow_wall(90).values.T, np.random.default_rng(1), {False: 0, True: 0}
-    for _ in range(100):
-        record = wall[random.choice(32, 3, replace=False)]
-        swell = np.sin(np.linspace(0, np.pi, 120)) ** 2 * random.uniform(5, 10, (3, 1))
-        first = random.integers(record.shape[1] - 240)
-        for start in (first, record.shape[1] - 120):
-            record[:, start : start + 120] += swell
-        for by_shape in found:
-            apart = distances(record[:, :-120], record[:, -120:], record.std(axis=1), by_shape)
-            found[by_shape] += any(abs(it - first) < 60 for it in nearest_apart(apart, 120, 5))
-    print(f"planted repeats in the first five: {found[False]}% by value, {found[True]}% by shape")
+    """An upset on three staves, which comes twice in 90 days, each time a little differently."""
+    wall, random = slow_wall(90).values.T.copy(), np.random.default_rng(1)
+    minutes, last = np.arange(120), wall.shape[1] - 120
+    upsets = {
+        "a swell": np.sin(np.pi * minutes / 120) ** 2,
+        "a step": minutes >= 60,
+        "a peel-off": (minutes >= 30) * np.exp((30 - minutes) / 60),
+        "a copy of a calm period": None,
+    }
+    for (name, upset), searched in product(upsets.items(), (3, 32)):
+        found = Counter()
+        for _ in range(100):
+            record = np.roll(wall[random.permutation(32)[:searched]], random.integers(last), axis=1)
+            first = random.integers(last - 120)
+            if upset is None:
+                noise = random.normal(0, 0.2, (searched, 120))
+                record[:, first : first + 120] = record[:, last:] + noise
+            else:
+                sizes = random.uniform(5, 10, (3, 1))
+                for start in (first, last):
+                    record[:3, start : start + 120] += upset * sizes * random.uniform(0.85, 1.15)
+            record, example = record[:, :last], record[:, last:]
+            usual = Usual.of(record, example)
+            for by in get_args(By) if searched == 3 else ["both"]:
+                nearest = nearest_apart(distances(record, example, usual, by), 120, 5)
+                found[by] += any(abs(it - first) < 60 for it in nearest)
+        told = ", ".join(f"{count}% by {by}" for by, count in found.items())
+        print(f"{name}, over {searched} channels, among the first five: {told}")
 
 
 def peer(_):
@@ -157,20 +247,28 @@ def peer(_):
 
     wall = slow_wall(90).values.T.copy()
     record, example = wall[:, :-120].copy(), wall[:, -120:].copy()
-    searches = {
-        "furnacewatch": lambda: distances(record, example, record.std(axis=1), True),
-        "stumpy": lambda: np.sqrt(
-            sum(stumpy.mass(*it) ** 2 for it in zip(example, record, strict=True)) / (32 * 120)
-        ),
-    }
-    np.testing.assert_allclose(*(search() for search in searches.values()), rtol=1e-5)
+
+    def ours(by):
+        return distances(record, example, Usual.of(record, example), by)
+
+    def theirs():
+        squares = sum(stumpy.mass(*it) ** 2 for it in zip(example, record, strict=True))
+        return np.sqrt(squares / example.size)
+
+    def theirs_by_value():
+        pairs = zip(example, record, strict=True)
+        return sum(stumpy.mass(*it, normalize=False) ** 2 for it in pairs)
+
+    np.testing.assert_allclose(ours("shape"), theirs(), rtol=1e-5)
+    searches = {f"furnacewatch by {by}": partial(ours, by) for by in get_args(By)}
+    searches |= {"stumpy by shape": theirs, "stumpy by value": theirs_by_value}
     for name, search in searches.items():
         seconds = min(timeit.repeat(search, timer=time.process_time, number=1, repeat=3))
-        print(f"{name}: {1000 * seconds:.0f} CPU ms to search 90 days of 32 channels by shape")
+        print(f"{name}: {1000 * seconds:.0f} CPU ms to search 90 days of 32 channels")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (size, cost, answers, repeats, peer):
+        for part in (size, cost, kafka, answers, repeats, peer):
             if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 part(Path(scratch))

@@ -30,7 +30,9 @@ _ZEROS, _MOST_LOW_BITS = 12, 20  # so that a code has at most 32 bits
 # So many zeros are followed by the length of the step and the step, or by these 64 bits.
 _LENGTH_BITS, _WHOLE_LENGTH = 6, 63
 _WHOLE = -1.0  # in place of a step
-_STEADY = 255  # in place of the low bits: all steps after the first row are 0
+# In place of the low bits, for a column that seldom changes: it has a step and a count of rows
+# for each run of equal values.
+_RUNS, _RUN_LOW_BITS, _SHORTEST_RUNS = 255, 5, 8
 _DIGITS, _LOW_BITS, _SIZE = range(3)  # a column's heading. Its size, in bits, takes two bytes
 _SINGLE = 128  # added to the decimals
 _HALF = (1 << 32) - 1
@@ -112,31 +114,32 @@ def _mean_of(j: int, columns: int, ranges: int) -> tuple[int, int]:
 
 @allocating_kernel
 def encode(table: Floats, digits: Digits, ranges: int) -> tuple[Array, Array]:
-    """The headings and the steps of a table of columns x rows, which is rounded in place."""
+    """The headings and the steps of a table of columns x rows, which it may overwrite."""
     columns, rows = table.shape
     headings = np.empty((columns, 4), np.uint8)
     words = np.empty(3 * columns * rows + 2, np.uint32)
     before, steps = np.zeros(rows + 1), np.empty(rows)
+    firsts, starts = np.empty(rows), np.empty(rows + 1, np.int64)
     end, held = 0, 0
     for j in range(columns):
         values, scale, single = table[j], _POWERS[digits.decimals[j]], digits.singles[j]
-        mean, sign = _mean_of(j, columns, ranges)
-        changes = 0
-        for row in range(rows):
-            changes += not _same(values[row], values[0])
-        coded = rows if changes or sign else 1
-        for row in range(coded if digits.rounded[j] else 0):
-            near = _value(np.rint(values[row] * scale), scale, single)
-            values[row] = near if abs(values[row] * scale) < _LARGEST else values[row]
-        for row in range(coded, rows):
-            values[row] = values[0]
-        for row in range(coded):
-            before[row + 1] = values[row]
-        _find_steps(values[:coded], table[mean] if sign else before, scale, single, sign, steps)
-        low, begin = _low_bits(steps[:coded]) if coded > 1 else 0, end
-        end, held = _put_steps(steps[:coded], values.view(np.int64), low, words, end, held)
-        headings[j, _DIGITS] = digits.decimals[j] + _SINGLE * single
-        headings[j, _LOW_BITS] = low if coded == rows else _STEADY
+        (mean, sign), begin = _mean_of(j, columns, ranges), end
+        runs = 0 if sign else _find_runs(values, firsts, starts)
+        coded = firsts[:runs] if runs else values
+        for row in range(len(coded) if digits.rounded[j] else 0):
+            near = _value(np.rint(coded[row] * scale), scale, single)
+            coded[row] = near if abs(coded[row] * scale) < _LARGEST else coded[row]
+        for row in range(len(coded)):
+            before[row + 1] = coded[row]
+        _find_steps(coded, table[mean] if sign else before, scale, single, sign, steps)
+        low, wholes = _RUNS if runs else _low_bits(steps), coded.view(np.int64)
+        for run in range(runs):
+            end, held = _put_step(words, end, held, int(steps[run]), wholes[run], _RUN_LOW_BITS)
+            end, held = _put(words, end, held, starts[run + 1] - starts[run], 8)
+            values[starts[run] : starts[run + 1] if ranges else 0] = coded[run]
+        if not runs:
+            end, held = _put_steps(steps, wholes, low, words, end, held)
+        headings[j, _DIGITS], headings[j, _LOW_BITS] = digits.decimals[j] + _SINGLE * single, low
         headings[j, _SIZE], headings[j, _SIZE + 1] = (end - begin) & 255, (end - begin) >> 8
     words[end >> 5], words[(end >> 5) + 1] = held, 0  # a reader looks one word ahead
     return headings, words[: (end >> 5) + 2]
@@ -145,6 +148,21 @@ def encode(table: Floats, digits: Digits, ranges: int) -> tuple[Array, Array]:
 @inlined
 def _same(value: float, other: float) -> bool:
     return (value == other) | ((value != value) & (other != other))
+
+
+@kernel
+def _find_runs(values: Floats, firsts: Floats, starts: Ints) -> int:
+    """Note the value and the first row of each run. Returns how many, or 0 if they are short."""
+    later, runs = values[1:], 1
+    for row in range(len(later)):
+        runs += not _same(later[row], values[row])
+    if runs > 1 + len(values) // _SHORTEST_RUNS:
+        return 0
+    firsts[0], starts[0], starts[runs], run = values[0], 0, len(values), 1
+    for row in range(len(later) if runs > 1 else 0):
+        if not _same(later[row], values[row]):
+            firsts[run], starts[run], run = later[row], row + 1, run + 1
+    return runs
 
 
 @kernel
@@ -166,7 +184,7 @@ def _low_bits(steps: Floats) -> int:
     total = count = 0
     for row in range(1, len(steps), 4):
         total, count = total + 64 - leading_zeros(int(max(steps[row], 0.0))), count + 1
-    return min(total // count, _MOST_LOW_BITS)
+    return min(total // max(count, 1), _MOST_LOW_BITS)
 
 
 @kernel
@@ -174,18 +192,22 @@ def _put_steps(
     steps: Floats, wholes: Ints, low: int, words: Array, end: int, held: int
 ) -> tuple[int, int]:
     for row in range(len(steps)):
-        step = int(steps[row])
-        high = step >> low
-        if 0 <= high < _ZEROS:
-            code = ((step - (high << low)) * 2 + 1) << high
-            end, held = _put(words, end, held, code, high + 1 + low)
-            continue
-        length = _WHOLE_LENGTH if step < 0 else 64 - leading_zeros(step)
-        end, held = _put(words, end, held, length << _ZEROS, _ZEROS + _LENGTH_BITS)
-        step, length = (wholes[row], 64) if step < 0 else (step, length)
-        end, held = _put(words, end, held, step & _HALF, min(length, 32))
-        end, held = _put(words, end, held, step >> 32 & _HALF, max(length - 32, 0))
+        end, held = _put_step(words, end, held, int(steps[row]), wholes[row], low)
     return end, held
+
+
+@inlined
+def _put_step(
+    words: Array, end: int, held: int, step: int, whole: int, low: int
+) -> tuple[int, int]:
+    high = step >> low
+    if 0 <= high < _ZEROS:
+        return _put(words, end, held, ((step - (high << low)) * 2 + 1) << high, high + 1 + low)
+    length = _WHOLE_LENGTH if step < 0 else 64 - leading_zeros(step)
+    end, held = _put(words, end, held, length << _ZEROS, _ZEROS + _LENGTH_BITS)
+    step, length = (whole, 64) if step < 0 else (step, length)
+    end, held = _put(words, end, held, step & _HALF, min(length, 32))
+    return _put(words, end, held, step >> 32 & _HALF, max(length - 32, 0))
 
 
 @inlined
@@ -233,26 +255,28 @@ def _decode(
 def _get_steps(heading: Array, words: Array, at: int, sign: int, whole: Ints, out: Floats) -> None:
     """With a sign, `out` holds the means from which the steps are taken."""
     scale, single = _POWERS[heading[_DIGITS] % _SINGLE], heading[_DIGITS] >= _SINGLE
-    steady = heading[_LOW_BITS] == _STEADY
-    low, value, count = 0 if steady else np.int64(heading[_LOW_BITS]), 0.0, 0.0
-    for row in range(1 if steady else len(out)):
+    runs = heading[_LOW_BITS] == _RUNS
+    low = _RUN_LOW_BITS if runs else np.int64(heading[_LOW_BITS])
+    row, value, count = 0, 0.0, 0.0
+    while row < len(out):
         if sign:
             value, count = out[row], _count(out[row], scale)
         bits = _peek(words, at)
-        high = trailing_zeros(bits)
+        high, length = trailing_zeros(bits), 0
         if high < _ZEROS:
             step, at = high << low | bits >> (high + 1) & ((1 << low) - 1), at + high + 1 + low
         else:
             length, at = bits >> _ZEROS & _WHOLE_LENGTH, at + _ZEROS + _LENGTH_BITS
-            step = _peek(words, at) | (_peek(words, at + 32) << 32 if length > 32 else 0)
-            if length == _WHOLE_LENGTH:
-                whole[0], at = step, at + 64
-                value = out[row] = whole.view(np.float64)[0]
-                count = _count(value, scale)
-                continue
-            step, at = step & ((1 << length) - 1), at + length
-        count += sign * step if sign else (step >> 1) ^ -(step & 1)
-        stepped = _value(count, scale, single)
-        value = out[row] = stepped if step else value
-    if steady:
-        out[:] = value
+            whole[0] = _peek(words, at) | (_peek(words, at + 32) << 32 if length > 32 else 0)
+            step, at = whole[0] & ((1 << length) - 1), at + length
+        if length == _WHOLE_LENGTH:
+            value, at = whole.view(np.float64)[0], at + 1
+            count = _count(value, scale)
+        else:
+            count += sign * step if sign else (step >> 1) ^ -(step & 1)
+            stepped = _value(count, scale, single)
+            value = stepped if step else value
+        out[row], row = value, row + 1
+        if runs:
+            stop, at = row + (_peek(words, at) & 255) - 1, at + 8
+            out[row:stop], row = value, stop

@@ -1,30 +1,62 @@
 """Find the stretches of a long record that are most like a short one."""
 
+from typing import Literal, NamedTuple, Self
+
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, kernel
+from furnacewatch.models.arrays import Floats, inlined, kernel
 
-_SHARE_NEEDED = 0.75  # of the example's channels, which a stretch must have without a gap
+By = Literal["both", "value", "shape"]
+_SHARE_NEEDED = 0.75  # of the channels' weight, which a stretch must have without a gap
 _FLAT = 1e-12  # of the variance of a channel's whole record
 
 
-def distances(record: Floats, example: Floats, scales: Floats, by_shape: bool) -> Floats:
+class Usual(NamedTuple):
+    """How each channel behaves in a record and in the example, leaving out the gaps."""
+
+    means: Floats
+    variances: Floats
+    movements: Floats  # the mean variance within stretches as long as the example, end to end
+
+    @classmethod
+    def of(cls, record: Floats, example: Floats) -> Self:
+        found = np.empty((3, len(example)))
+        for j, (values, own) in enumerate(zip(record, example, strict=True)):
+            found[:, j] = _describe(np.concatenate([own, values]), len(own))
+        means, variances, movements = found
+        variances = np.where(variances > 0, variances, 1.0)
+        return cls(means, variances, np.where(movements > _FLAT * variances, movements, variances))
+
+
+def distances(record: Floats, example: Floats, usual: Usual, by: By) -> Floats:
     """For each start in `record`, the root mean square difference; infinite if it has gaps.
 
-    Both are channels x times. By value, a channel counts in units of its `scales`. By shape, each
-    stretch of each channel is first given a mean of 0 and a deviation of 1; a flat one is all 0.
+    Both are channels x times.
+    - By value, a channel counts in its standard deviations.
+    - By shape, each stretch is first given a mean of 0 and a deviation of 1; a flat one is all 0.
+    - By both, the difference of the means counts in standard deviations, and what remains in
+      usual movements. Each weighs more the more unusual it is in the example. So a swell finds
+      its twin, although the level has wandered in between and the other channels differ.
     """
-    sums, counts = np.zeros((2, max(record.shape[1] - example.shape[1] + 1, 0)))
-    for values, own, scale in zip(record, example, scales.tolist(), strict=True):
-        values, own = np.ascontiguousarray(values), np.ascontiguousarray(own)
-        if by_shape:
-            flat = _FLAT * scale**2
+    sums, shares = np.zeros((2, max(record.shape[1] - example.shape[1] + 1, 0)))
+    total = 0.0
+    for values, own, mean, variance, movement in zip(record, example, *usual, strict=True):
+        values, own, weight = np.ascontiguousarray(values), np.ascontiguousarray(own), 1.0
+        if by == "shape":
+            flat = _FLAT * variance
             shape = (own - own.mean()) / own.std() if own.var() > flat else np.zeros(len(own))
-            _add_by_shape(values, shape, flat, sums, counts)
+            _add_by_shape(values, shape, flat, sums, shares)
+        elif by == "value":
+            _add_by_value(values, own, 1 / variance, 1 / variance, weight, sums, shares)
         else:
-            _add_by_value(values, own, scale, sums, counts)
-    enough = counts >= max(_SHARE_NEEDED * len(example), 1)
-    return np.where(enough, np.sqrt(sums.clip(min=0) / counts.clip(min=1)), np.inf)
+            # A level is one number against many for the movement, so it must be twice as unusual.
+            level = max((own.mean() - mean) ** 2 / (4 * variance), 0.5) ** 2
+            moved = max(own.var() / movement, 1.0) ** 2
+            weight = level + moved
+            _add_by_value(values, own, level / variance, moved / movement, weight, sums, shares)
+        total += weight
+    enough = shares >= max(_SHARE_NEEDED * total, 1)
+    return np.where(enough, np.sqrt(sums.clip(min=0) / shares.clip(min=1)), np.inf)
 
 
 def nearest_apart(apart: Floats, length: int, count: int) -> list[int]:
@@ -37,21 +69,52 @@ def nearest_apart(apart: Floats, length: int, count: int) -> list[int]:
 
 
 @kernel
-def _add_by_value(
-    values: Floats, example: Floats, scale: float, sums: Floats, counts: Floats
-) -> None:
-    weight = 1 / (len(example) * scale * scale)
-    for start in range(len(sums)):
-        stretch, total = values[start:], 0.0
-        for k in range(len(example)):
-            off = stretch[k] - example[k]
-            total += off * off
-        if total == total:
-            sums[start], counts[start] = sums[start] + total * weight, counts[start] + 1
+def _describe(values: Floats, length: int) -> tuple[float, float, float]:
+    """One channel of `Usual`. The first `length` values have no gap."""
+    mean, variance, _ = _moments(values)
+    movement = stretches = 0.0
+    for start in range(0, len(values) - length + 1, length):
+        _, within, count = _moments(values[start : start + length])
+        if count == length:
+            movement, stretches = movement + within, stretches + 1
+    return mean, variance, movement / stretches
+
+
+@inlined
+def _moments(values: Floats) -> tuple[float, float, float]:
+    """The mean, the variance and the number of the values that are there."""
+    first, total, squares, count = values[0], 0.0, 0.0, 0.0
+    for k in range(len(values)):
+        off = values[k] - first  # so that a large level costs no precision
+        known = off if off == off else 0.0
+        total, squares, count = total + known, squares + known * known, count + (off == off)
+    return first + total / count, squares / count - (total / count) ** 2, count
 
 
 @kernel
-def _add_by_shape(values: Floats, shape: Floats, flat: float, sums: Floats, counts: Floats) -> None:
+def _add_by_value(
+    values: Floats,
+    example: Floats,
+    level_factor: float,
+    movement_factor: float,
+    weight: float,
+    sums: Floats,
+    shares: Floats,
+) -> None:
+    length = len(example)
+    for start in range(len(sums)):
+        stretch, total, squares = values[start:], 0.0, 0.0
+        for k in range(length):
+            off = stretch[k] - example[k]
+            total, squares = total + off, squares + off * off
+        if total == total:
+            level = (total / length) ** 2
+            sums[start] += level * level_factor + (squares / length - level) * movement_factor
+            shares[start] += weight
+
+
+@kernel
+def _add_by_shape(values: Floats, shape: Floats, flat: float, sums: Floats, shares: Floats) -> None:
     length, own = len(shape), 0.0
     for k in range(length):
         own += shape[k] * shape[k] / length
@@ -63,4 +126,4 @@ def _add_by_shape(values: Floats, shape: Floats, flat: float, sums: Floats, coun
         variance = squares / length - (total / length) ** 2
         if variance == variance:
             shaped = 1 - 2 * product / (length * np.sqrt(variance)) if variance > flat else 0.0
-            sums[start], counts[start] = sums[start] + own + shaped, counts[start] + 1
+            sums[start], shares[start] = sums[start] + own + shaped, shares[start] + 1

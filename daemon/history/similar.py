@@ -13,7 +13,7 @@ from furnacewatch.daemon.engine.trends import gaps_after
 from furnacewatch.daemon.history.archive import Archive
 from furnacewatch.daemon.history.series import Series
 from furnacewatch.models.arrays import Floats
-from furnacewatch.models.subsequences import distances, nearest_apart
+from furnacewatch.models.subsequences import By, Usual, distances, nearest_apart
 
 _MOST_STEPS, _LEAST_STEPS = 120, 4  # of the example; a longer one is compared in longer steps
 
@@ -41,7 +41,7 @@ def search(
     *,
     assets: Sequence[str],
     reach: int,
-    by_shape: bool,
+    by: By,
     count: int,
 ) -> Search:
     """Look in `assets` for periods that end before `span` and begin at most `reach` before it."""
@@ -64,12 +64,12 @@ def search(
         raise InputError("every channel has a gap in the period: choose one without an outage")
     names, example = [channels[at] for at in np.flatnonzero(whole).tolist()], example[whole]
     before, lasts = reach // step, length * step - scan
-    matches, scales = [], None
+    matches, usual = [], None
     for asset in dict.fromkeys([archive.asset, *assets]):
         earlier = read(asset, names, origin - before * step, origin - 1)
         record = _on_grid(earlier, origin - before * step, step, before)
-        scales = _scales(record, example) if scales is None else scales
-        apart = distances(record, example, scales, by_shape)
+        usual = usual or Usual.of(record, example)  # the asset's own, also for its sisters
+        apart = distances(record, example, usual, by)
         for at in nearest_apart(apart, length, count):
             start = since - (before - at) * step
             matches.append(Match(float(apart[at]), asset, start, start + lasts))
@@ -89,11 +89,3 @@ def _on_grid(series: Series, origin: int, step: int, length: int) -> Floats:
     values = thin.planes["actual"].take(rows, axis=1)
     values[:, (rows < 0) | (ends[rows] & (grid > thin.times[rows]))] = np.nan
     return values
-
-
-def _scales(record: Floats, example: Floats) -> Floats:
-    """Each channel's standard deviation over the asset's own record and the example."""
-    both = (
-        np.concatenate([past[past == past], now]) for past, now in zip(record, example, strict=True)
-    )
-    return np.array([values.std() or 1.0 for values in both])

@@ -64,7 +64,7 @@ class Client:
         until: When = None,
         *,
         item: str | None = None,
-        by: Literal["value", "shape"] = "value",
+        by: Literal["both", "value", "shape"] = "both",
         sisters: bool = False,
         days: int | None = None,
         limit: int | None = None,

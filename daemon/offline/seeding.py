@@ -49,7 +49,9 @@ def _write(connection: sa.Connection, pipeline: Pipeline) -> None:
         asset.state.mailbox = InboxState()  # the store numbers its inbox items afresh
         ownership.claim(connection, name, asset.name, WHOLE_TOPIC, topic="")
         record.save_snapshot(connection, generation, asset.name, snapshots.save(asset))
-        ledger.write_days(connection, [(asset.name, day) for day in asset.ended_days])
-        ledger.write_readings(connection, [(asset.name, block) for block in asset.ended_blocks])
+        days = [*asset.ended_days, asset.state.history.day()]
+        blocks = [*asset.ended_blocks, *asset.open_block()]
+        ledger.write_days(connection, [(asset.name, day) for day in days])
+        ledger.write_readings(connection, [(asset.name, block) for block in blocks])
     checkpoint = Progress(pipeline.settings.topic or "", assets=list(pipeline.assets))
     record.end_generation(connection, generation, pack(checkpoint))

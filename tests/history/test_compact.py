@@ -25,7 +25,7 @@ def test_nothing_is_lost(seed):
     table[:, :3] = table[:, :3].astype(np.float32)
     odd = random.random(table.shape) < random.choice([0, 0.01, 0.5, 1], 12)
     table[odd] = random.choice(ODD, odd.sum())
-    table[:, 5] = table[0, 5]
+    table[:, 5], table[:, 1] = table[0, 5], table[np.arange(rows) // 30, 1]
     for ranges, order in ((0, slice(None)), (3, slice(None)), (3, slice(None, None, -1))):
         np.testing.assert_array_equal(round_trip(table, ranges, order)[0], table)
 

@@ -148,9 +148,7 @@ def test_seeded_incidents_are_past_ones(tmp_path):
     seed(site.config, replayed.pipeline)
     with site.store.read() as connection:
         kept = archive.Archive(connection, "wall", "default", replayed.pipeline.settings)
-        np.testing.assert_array_equal(
-            kept.read(NAMES, START, 2 * START).planes["actual"].T, values[:800]
-        )
+        np.testing.assert_array_equal(kept.read(NAMES, START, 2 * START).planes["actual"].T, values)
     with site.serving():
         items = site.get("/inspections")["items"]
         assert all((it["status"] == "resolved") == bool(it["end"]) for it in items)

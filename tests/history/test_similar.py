@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import lfilter
 
 from furnacewatch.connectors.store import schema
-from furnacewatch.models.subsequences import distances, nearest_apart
+from furnacewatch.models.subsequences import Usual, distances, nearest_apart
 from tests.console.plant import API, WALL, Site
 from tests.history.test_history import readings, stamp
 from tests.monitors.harness import MINUTE, START, Driver, batch_of
@@ -14,37 +15,58 @@ SIMILAR = "/monitors/wall/similar"
 BUMP = 12 * np.sin(np.linspace(0, np.pi, 60)) ** 2
 
 
-def brute_force(record, example, scales, by_shape):
+def brute_force(record, example, by):
+    def centred(values):
+        return values - values.mean(-1, keepdims=True)
+
     def shaped(values):
-        centred, size = values - values.mean(-1, keepdims=True), values.std(-1, keepdims=True)
-        return centred / np.where(size < 1e-6, np.inf, size)
+        size = values.std(-1, keepdims=True)
+        return centred(values) / np.where(size < 1e-6, np.inf, size)
 
-    windows, example = sliding_window_view(record, example.shape[1], axis=1), example[:, None]
-    off = (
-        shaped(windows) - shaped(example)
-        if by_shape
-        else (windows - example) / scales[:, None, None]
-    )
-    squares = np.ma.masked_invalid((off**2).mean(axis=2))
-    enough = squares.count(axis=0) >= 0.75 * len(record)
-    return np.where(enough, np.sqrt(squares.mean(axis=0).filled(0)), np.inf)
+    every, length = np.hstack([example, record]), example.shape[1]
+    mean, variance = np.nanmean(every, 1)[:, None], np.nanvar(every, 1)[:, None]
+    movement = np.nanmean(every.reshape(len(every), -1, length).var(2), 1)[:, None]
+
+    windows, own = sliding_window_view(record, length, axis=1), example[:, None]
+    level = (((own.mean(2) - mean) / 2) ** 2 / variance).clip(min=0.5) ** 2
+    moved = (own.var(2) / movement).clip(min=1) ** 2
+    squares = {
+        "shape": ((shaped(windows) - shaped(own)) ** 2).mean(2),
+        "value": ((windows - own) ** 2).mean(2) / variance,
+        "both": level * (windows.mean(2) - own.mean(2)) ** 2 / variance
+        + moved * ((centred(windows) - centred(own)) ** 2).mean(2) / movement,
+    }[by]
+    weights = level + moved if by == "both" else np.ones_like(mean)
+    share = (weights * np.isfinite(squares)).sum(0)
+    found = np.sqrt(np.nansum(squares, 0) / share.clip(min=1))
+    return np.where(share >= 0.75 * weights.sum(), found, np.inf)
 
 
-@pytest.mark.parametrize("by_shape", [False, True])
+@pytest.mark.parametrize("by", ["both", "value", "shape"])
 @pytest.mark.parametrize("seed", range(5))
-def test_the_search_equals_a_brute_force_one(seed, by_shape):
+def test_the_search_equals_a_brute_force_one(seed, by):
     random = np.random.default_rng(seed)
     record = 3e5 + random.normal(size=(4, 900)).cumsum(axis=1)
     record[0, 100:200], record[1, 300:320], record[:, 500] = 3e5, np.nan, np.nan
-    example, scales = record[:, -30:] + random.normal(size=(4, 30)), random.uniform(1, 9, 4)
-    wanted = brute_force(record, example, scales, by_shape)
-    got = distances(record, example, scales, by_shape)
+    example = record[:, -30:] + random.normal(size=(4, 30)) * [[1], [9], [1], [3]]
+    wanted = brute_force(record, example, by)
+    got = distances(record, example, Usual.of(record, example), by)
     np.testing.assert_allclose(got, wanted, rtol=1e-6)
     chosen = []
     for start in wanted.argsort().tolist():
         if all(abs(start - other) >= 30 for other in chosen):
             chosen.append(start)
     assert nearest_apart(got, 30, 8) == chosen[:8]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_swell_on_two_of_many_channels_finds_its_twin_at_another_level(seed):
+    wall = lfilter([0.2], [1, -0.998], np.random.default_rng(seed).normal(size=(16, 20_000)))
+    for start in (7000, -60):
+        wall[:2, start:][:, :60] += BUMP
+    record, example = wall[:, :-60], wall[:, -60:]
+    apart = distances(record, example, Usual.of(record, example), "both")
+    assert abs(nearest_apart(apart, 60, 1)[0] - 7000) < 10
 
 
 @pytest.fixture(scope="module")

@@ -31,8 +31,9 @@ _ITEM_BEFORE_MS, _ITEM_MOST_MS = HOUR_MS, 6 * HOUR_MS
 class Example(Span):
     item: Name | None = None
     """An item's id. It gives the asset, the channels and the period, from an hour before it."""
-    by: Literal["value", "shape"] = "value"
-    """`shape` leaves out each channel's level and size."""
+    by: Literal["both", "value", "shape"] = "both"
+    """`value` compares the readings as they are, and `shape` leaves out their level and size.
+    `both` compares how far they rose and fell, and then their level."""
     sisters: bool = False
     """Also search the monitor's other assets, if it has at most eight."""
     days: int = Field(90, ge=1, le=400)
@@ -63,7 +64,7 @@ class SimilarPeriod(Happenings):
     since: Time
     until: Time
     distance: float
-    """The root mean square difference, in standard deviations. 0 is the same."""
+    """The root mean square difference, in usual deviations. 0 is the same."""
 
 
 class Similar(Shape):
@@ -106,7 +107,7 @@ def similar(console: Console, monitor: str, example: Annotated[Example, Query()]
             (place.since, place.until),
             assets=assets,
             reach=example.days * DAY_MS,
-            by_shape=example.by == "shape",
+            by=example.by,
             count=example.limit,
         )
 
