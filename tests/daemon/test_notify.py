@@ -15,6 +15,7 @@ from furnacewatch.connectors.store.database import Store, upsert
 from furnacewatch.connectors.store.migrate import prepare
 from furnacewatch.daemon.alarms.instruments import SILENCE
 from furnacewatch.daemon.alarms.journal import Changes, Finding, Journal
+from furnacewatch.daemon.alarms.maintenance import Window
 from furnacewatch.daemon.config.loading import Config, validate
 from furnacewatch.daemon.live.announcing import announcing
 from furnacewatch.daemon.live.ledger import Ledger
@@ -160,6 +161,17 @@ def test_a_shelved_item_is_told_only_once_it_is_back(site):
     site.decide(site.report(), "shelve", shelved_until=NOON + 60 * MINUTE, shelved_severity=2)
     assert site.after(2) == site.after(3500) == []
     assert len(site.after(100)) == 1
+
+
+def test_an_item_in_a_maintenance_window_is_told_only_if_it_outlasts_the_window(site):
+    site = site()
+    journal = site._journals["wall", "BF1"] = Journal("wall", "BF1", Changes())
+    journal.maintenance.windows.append(Window("w", "BF1", [], NOON + 60 * MINUTE, "New stave"))
+    site.report()
+    assert site.after(2) == site.after(3600) == []
+    journal.end_window("w", site.now, "its time is up")
+    site.commit()
+    assert site.after(2) == [("json", "High: hot spot on BF1")]
 
 
 def test_a_backlog_pages_only_for_what_still_goes_on_at_its_end(site):

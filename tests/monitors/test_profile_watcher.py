@@ -33,6 +33,8 @@ def test_a_small_hot_spot_is_flagged_at_once_with_its_sensor_first(shape):
     ]
     for spot, incident in zip(spots, found, strict=True):
         assert outliers_of(replayed)[spot.start : spot.start + 5].any()
+        leading = replayed.verdicts["channel"][spot.start : spot.start + 5].drop_nulls()
+        assert set(leading) == {incident.channels[0]}
         assert abs(incident.start - spot.start) <= 2
         assert abs(incident.end - spot.stop) <= 5
 
