@@ -1,4 +1,4 @@
-"""The figures of docs/clustering.md: python -m benchmarks.clustering [PART...] [--data DIR]."""
+"""For docs/methods/clustering.md: python -m benchmarks.clustering [PART...] [--data DIR]."""
 
 import argparse
 from pathlib import Path

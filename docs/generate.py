@@ -20,18 +20,43 @@ NOTICE = "<!-- Written by `python -m docs.generate`. Edit the source, not this p
 CONFIGURATION = """\
 # Configuration
 
-[config.yaml](../config.yaml) is a commented example, and `furnacewatch schema` prints a JSON
-Schema for editors. An unknown setting is an error. `${NAME}` in any text is read from the
-environment. Durations are written `500ms`, `30s`, `60m`, `12h` or `7d`. `replay --set` takes any
-monitor setting, with dots for blocks: `--set drift.window=200`.
+Start from `furnacewatch init`, or from the commented [config.yaml](../config.yaml). Most plants need
+little more than this:
+
+```yaml
+kafka: {bootstrap.servers: "kafka.plant:9092"}
+http: {timezone: Europe/Berlin}
+monitors:
+  wall:
+    kind: profile
+    topic: plant.staves
+    time: ts
+    asset: furnace
+    running: {channel: blast_flow, above: 2000}
+    channels:
+      L06_A: {level: 6, angle: 0, unit: °C, high: 150}
+      L06_B: {level: 6, angle: 180, unit: °C, high: 150}
+```
+
+- A dot in a setting's name stands for a block: `http.port` is written `http: {port: 8750}`.
+- Durations are written `500ms`, `30s`, `60m`, `12h` or `7d`.
+- `${NAME}` in any text is read from the environment.
+- An unknown setting is an error. `furnacewatch schema` prints a JSON Schema for editors.
+- `replay` takes any monitor setting on the command line: `--set drift.window=200`.
+
+[Architecture](architecture.md#words) explains words such as asset, verdict and challenger.
 """
 METRICS = f"""\
 # Metrics
 
-`/metrics` serves these with the prefix `{PREFIX}`, beside the usual `process_*` ones. Each has the
-label `monitor` and, where it applies, `asset`. A value that is undefined is absent, never 0.
-Counters start at zero with the process, and count rows again when a restart reads them again.
-Under `scale_out`, an asset's series come from its owner alone.
+`/metrics` serves these for Prometheus, beside the usual `process_*` ones. Each name has the prefix
+`{PREFIX}`, and the labels `monitor` and `asset` where they apply:
+
+    {PREFIX}score{{monitor="wall",asset="BF1"}} 0.42
+
+A value that is undefined is absent, never 0. Counters start at zero with the process. Rows that a
+restart reads again are counted again. Under `scale_out`, only the worker that owns an asset serves
+its series. The supplied [alerts](alerts.md) and [dashboards](deploy.md) use these metrics.
 """
 
 

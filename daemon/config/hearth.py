@@ -16,7 +16,7 @@ class Outlook(Section):
     horizon: Duration = Field(timedelta(days=30), le=timedelta(days=180))
     """A steady trend that reaches a limit within this time opens an item. `0` opens none."""
     campaign: date | None = None
-    """The day on which the campaign began. A later one forgets the maxima and the wear so far."""
+    """The day on which the campaign began. Moving it later clears the maxima and the wear."""
 
 
 class Pair(Section):
@@ -31,7 +31,7 @@ class Pair(Section):
     lining: float = Field(gt=0)
     """The lining's thickness there as it was built, in metres."""
     surveyed: float | None = Field(None, gt=0)
-    """What was left of it at the last survey, if the campaign began before the readings did."""
+    """Its thickness at the last survey, if the campaign began before the readings did."""
     angle: float = 0.0
     """Degrees around the furnace."""
     height: float | None = Field(None, ge=0)
@@ -39,13 +39,13 @@ class Pair(Section):
     from_axis: float | None = Field(None, ge=0)
     """For a pair in the bottom: metres from the furnace's axis."""
     conductivity: float | None = Field(None, gt=0)
-    """Replaces the hearth's, for another brick."""
+    """This pair's own conductivity, if its brick differs."""
     hot_conductivity: float | None = Field(None, gt=0)
-    """The same at the isotherm."""
+    """This pair's own `hot_conductivity`."""
     least_lining: float | None = Field(None, gt=0)
-    """Replaces the hearth's."""
+    """This pair's own `least_lining`."""
     since: date | None = None
-    """The day of a repair or of new sensors. A later one forgets this pair's wear so far."""
+    """The day of a repair or of new sensors. Moving it later clears this pair's wear."""
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -62,15 +62,15 @@ class Hearth(Section):
     radius: float = Field(gt=0, le=20)
     """Metres from the furnace's axis to the cold face of the side wall's lining."""
     conductivity: float = Field(gt=0)
-    """The brick's, in W/(m K): at 20 °C, or throughout if `hot_conductivity` is not set."""
+    """The brick's conductivity in W/(m K), such as 12. With `hot_conductivity`, that at 20 °C."""
     hot_conductivity: float | None = Field(None, gt=0)
-    """The same at the isotherm."""
+    """The brick's conductivity at the isotherm, if it changes with temperature."""
     skull_conductivity: float | None = Field(None, gt=0)
-    """The skull's. Unset, the skull is given as the brick that would insulate as well."""
+    """The skull's conductivity. Unset, a skull is given as the brick that insulates as well."""
     isotherm: float = Field(1150.0, ge=500, le=2000)
     """The temperature at which iron freezes, in °C."""
     water: float = Field(30.0, ge=0, le=100)
-    """The cooling water's usual temperature, in °C. It helps where one sensor has to do."""
+    """The cooling water's usual temperature, in °C. It is used when one sensor has failed."""
     least_lining: float = Field(gt=0)
     """The limit, in metres. A lining that may be thinner opens an item."""
     sensor_error: float = Field(2.0, ge=0, le=50)
@@ -78,7 +78,7 @@ class Hearth(Section):
     depth_error: float = Field(0.005, ge=0)
     """The metres by which a depth may be wrong."""
     conductivity_error: float = Field(0.1, ge=0, le=0.5)
-    """The share by which the conductivity, and its change with temperature, may be wrong."""
+    """How far the conductivity, and its change with temperature, may be wrong: 0.1 is 10%."""
     pairs: dict[str, Pair] = Field(min_length=1, max_length=MAX_PAIRS)
     """The pairs of thermocouples, by a name of your choice."""
 

@@ -52,7 +52,7 @@ class Http(Section):
     timezone: ZoneInfo = ZoneInfo("UTC")
     """The zone in which pages, figures and workbooks show times. The API and CSV give UTC."""
     stale_after: dict[str, Duration] = Field({})
-    """By monitor, the data age that the console marks as stale, and that notifies nobody.
+    """By monitor, the data age that counts as stale, such as `{wall: 5m}`.
     Unset: 30m for `profile` and `silicon`, 2h for `caster` and `strip`, 2d for `fleet`."""
 
     @property

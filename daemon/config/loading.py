@@ -55,11 +55,11 @@ MonitorName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 
 class Retention(Section):
     readings: Duration = timedelta(days=90)
-    """Each channel's readings at one minute, with what was expected."""
+    """How long each channel's readings are kept at one minute, with what was expected."""
     history: Duration = timedelta(days=400)
-    """Ten-minute means, quality windows and received labels."""
+    """How long ten-minute means, quality measures and labels are kept."""
     incidents: Duration = timedelta(days=1825)
-    """Resolved incidents and lifecycle events. Unresolved items and the audit trail always stay."""
+    """How long resolved items and events are kept. Other items and the audit trail stay."""
     versions: int = Field(50, ge=2)
     """Models per asset that can be rolled back to. Older versions keep their reason and figures."""
     rejects: int = Field(100, ge=1)
@@ -82,7 +82,7 @@ class Config(Section):
     snapshot_interval: Duration = Field(timedelta(seconds=45), gt=timedelta())
     """How often the models are stored. A restart reads Kafka again from the last snapshot."""
     stall_timeout: Duration = Field(timedelta(minutes=2), gt=timedelta())
-    """`/healthz` fails when the main loop has not come round for this long."""
+    """`/healthz` fails when the daemon has hung for this long."""
     exported_sensors: int = Field(2500, ge=0, le=100_000)
     """The most sensors of which `/metrics` gives the reading and the deviation: two series each."""
     feeds: dict[str, list[str]] = Field({})

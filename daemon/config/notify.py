@@ -34,7 +34,7 @@ class Receiver(Section):
     asset: Words[str] = Field([])
     """Only items of this asset, or of a list of them."""
     unacknowledged_for: Duration = Field(timedelta(), le=timedelta(days=7))
-    """Escalate: tell this receiver only when nobody has acknowledged the item for so long."""
+    """With `15m`, this receiver gets only items that are unacknowledged after 15 minutes."""
 
     def wants(self, monitor: str, asset: str, queue: str, severity: int) -> bool:
         filters = ((monitor, self.monitor), (asset, self.asset), (queue, self.queue))

@@ -52,7 +52,7 @@ class Channel(Section):
     high: float | None = None
     """A reading above this opens an incident, whatever else is going on."""
     rise: float | None = Field(None, gt=0)
-    """A rise of more than this per minute, measured over a minute or more, opens an incident."""
+    """With 10, a rise of over 10 a minute opens an incident. It is taken over a minute or more."""
     only_running: bool = False
     """`true` lets the limits rest while the asset is stopped, as a least blast pressure should."""
     modes: list[str] = Field(default_factory=list)
@@ -60,11 +60,11 @@ class Channel(Section):
     tolerance: float | None = Field(None, gt=0)
     """A smaller deviation opens no learned incident: with 5, a stave expected at 60 may read 65."""
     priority: Literal["low", "normal", "high"] = "normal"
-    """Lowers or raises the severity of the channel's learned incidents."""
+    """`low` or `high` lowers or raises the severity of the channel's learned incidents."""
     role: Literal["watched", "context"] = "watched"
     """A `context` channel helps to explain the others, and opens no learned incident."""
     valid: tuple[float, float] | None = None
-    """The range that the sensor can measure. A reading outside it is a sensor fault."""
+    """What the sensor can measure, such as `[0, 500]`. A reading outside it is a sensor fault."""
     was: str | None = None
     """The channel's earlier name, so that a rename keeps what was learned."""
 
@@ -97,7 +97,7 @@ class Running(Section):
 
 class Drift(Section):
     window: int = Field(500, ge=10)
-    """Rows in each window on which quality is measured. Unset, a `profile`'s span 8 hours too."""
+    """Rows between checks of the model's quality. Unset, a `profile` also waits 8 hours."""
     patience: int = Field(3, ge=1)
     """Windows in a row that must be worse before a retrain starts."""
     handover: int = Field(100, ge=1)
@@ -110,7 +110,7 @@ class Incidents(Section):
     debounce: int = Field(2, ge=1)
     """Outliers in a row that open an incident."""
     deadband: float = Field(0.2, ge=0, lt=1)
-    """A row counts as calm when its score is this far below 1."""
+    """How far below 1 the score of a calm row is. With 0.2, a row is calm below 0.8."""
     clear: int = Field(10, ge=1)
     """Calm rows that end an incident. Where rows come faster than one a minute, calm minutes."""
     topic: str | None = None
@@ -161,7 +161,7 @@ class MonitorSettings(Section):
     ] = Field({}, max_length=MAX_CHANNELS)
     """The numeric fields to watch: a list, or a map that adds position and limits."""
     derived: dict[knowledge.Name, knowledge.Derived] = Field({}, max_length=knowledge.MAX_DERIVED)
-    """Channels that are computed from others. See [the plant's own knowledge](rules.md)."""
+    """Channels that are computed from others. See [rules](rules.md)."""
     rules: dict[knowledge.Name, knowledge.Rule] = Field({}, max_length=knowledge.MAX_RULES)
     """Conditions that open an incident, whatever the model says."""
     modes: dict[knowledge.Name, knowledge.Mode] = Field({}, max_length=knowledge.MAX_MODES)
@@ -171,25 +171,25 @@ class MonitorSettings(Section):
     labels: Labels | None = None
     """Where late results come from."""
     label_delay: Duration = timedelta()
-    """How long after its own time a label may first be used."""
+    """How long a result takes to be known. With `40m`, a sample of 08:00 is used from 08:40."""
     running: Running | None = None
-    """The on-blast test. While it fails nothing is learned, and only limits raise incidents."""
+    """The on-blast test. Off blast nothing is learned, but limits and rules still hold."""
     warmup: int = Field(1000, ge=2)
     """Usable rows before the first model. Unset, a `profile` waits for 16 to 46 hours of them."""
     sensitivity: float = Field(1.0, ge=0.1, le=10)
     """More finds smaller faults, and queues more: 1.25 narrows the learned limits by a fifth."""
     lasting: Duration = Field(timedelta(days=1), gt=timedelta())
-    """A change is learned after so long. On a stave, a score of 3 takes nine times as long."""
+    """A small change becomes normal after so long. On a stave, a score of 3 takes 9 times that."""
     hold: Duration = Field(timedelta(days=14), gt=timedelta())
-    """Any change is learned after so long, and a sensor that was taken out of use returns."""
+    """Any change becomes normal after so long. A sensor marked as faulty is then used again."""
     settle: Duration = timedelta()
-    """The longest time after a stop for which channels on their way back are excused."""
+    """For at most so long after a stop, channels that are returning to normal open no item."""
     silence: Duration = Field(timedelta(minutes=30), gt=timedelta())
-    """An asset that sends nothing for so long, and for ten of its usual gaps, gets an item."""
+    """An asset that sends nothing for so long gets an item. A slow one is given ten usual gaps."""
     learn: bool = True
     """`false` freezes the model after the warm-up."""
     seed: int = Field(0, ge=0, lt=2**31)
-    """Seeds every fit."""
+    """The seed of every fit's random choices."""
     fit_timeout: Duration = timedelta(minutes=10)
     """A fit that runs longer is killed, and the serving model stays."""
     drift: Drift = Drift()
