@@ -20,8 +20,8 @@ NOTICE = "<!-- Written by `python -m docs.generate`. Edit the source, not this p
 CONFIGURATION = """\
 # Configuration
 
-Start from `furnacewatch init`, or from the commented [config.yaml](../config.yaml). Most plants need
-little more than this:
+Start from `furnacewatch init`, or from the commented [config.yaml](../config.yaml). Most plants
+need little more than this:
 
 ```yaml
 kafka: {bootstrap.servers: "kafka.plant:9092"}
