@@ -8,7 +8,7 @@ from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.connectors.packing import pack, unpack
 from furnacewatch.connectors.store import schema
 from furnacewatch.connectors.store.database import insert
-from furnacewatch.daemon.engine.history import Day
+from furnacewatch.daemon.engine.history import StoredDay
 from tests.console.demo import running_demo
 
 YEAR_MS = 365 * DAY_MS
@@ -63,6 +63,6 @@ def _rows(connection, table, **wanted):
 
 
 def _earlier_day(row, back):
-    day = unpack(row["day"], Day)
+    day = unpack(row["day"], StoredDay)
     day.start -= back
     return row | {"start": day.start, "day": pack(day)}

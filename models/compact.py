@@ -6,6 +6,7 @@ part as so many zeros and a one, and then its low bits. A value that does not fi
 so nothing is lost.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from furnacewatch.models.arrays import (
 from furnacewatch.models.compact_fixed import decode_fixed
 
 MOST_DECIMALS = 12
+_DIGITS = 6
 _LARGEST = 1e15  # of a whole number, which a float still holds exactly
 _POWERS = 10.0 ** np.arange(MOST_DECIMALS + 1)
 _ZEROS, _MOST_LOW_BITS = 12, 20  # so that a code has at most 32 bits
@@ -33,7 +35,7 @@ _WHOLE = -1.0  # in place of a step
 # In place of the low bits, for a column that seldom changes: it has a step and a count of rows
 # for each run of equal values.
 _RUNS, _RUN_LOW_BITS, _SHORTEST_RUNS = 255, 5, 8
-_DIGITS, _LOW_BITS, _SIZE = range(3)  # a column's heading. Its size, in bits, takes two bytes
+_DECIMALS, _LOW_BITS, _SIZE = range(3)  # a column's heading. Its size, in bits, takes two bytes
 _SINGLE = 128  # added to the decimals
 _HALF = (1 << 32) - 1
 
@@ -84,6 +86,19 @@ def find_decimals(values: Floats) -> tuple[int, bool]:
             ):
                 return decimals, single
     return -1, False
+
+
+@kernel
+def sent_decimals(values: Floats) -> tuple[int, bool]:
+    """For values with endless digits, enough decimals for the smallest to keep `_DIGITS`."""
+    found, single = find_decimals(values)
+    if found >= 0:
+        return found, single
+    smallest = 1e6
+    for value in values:
+        if 0 < abs(value) < smallest:
+            smallest = abs(value)
+    return min(max(_DIGITS - 1 - math.floor(math.log10(smallest)), 0), MOST_DECIMALS), False
 
 
 @inlined
@@ -139,7 +154,7 @@ def encode(table: Floats, digits: Digits, ranges: int) -> tuple[Array, Array]:
             values[starts[run] : starts[run + 1] if ranges else 0] = coded[run]
         if not runs:
             end, held = _put_steps(steps, wholes, low, words, end, held)
-        headings[j, _DIGITS], headings[j, _LOW_BITS] = digits.decimals[j] + _SINGLE * single, low
+        headings[j, _DECIMALS], headings[j, _LOW_BITS] = digits.decimals[j] + _SINGLE * single, low
         headings[j, _SIZE], headings[j, _SIZE + 1] = (end - begin) & 255, (end - begin) >> 8
     words[end >> 5], words[(end >> 5) + 1] = held, 0  # a reader looks one word ahead
     return headings, words[: (end >> 5) + 2]
@@ -254,7 +269,7 @@ def _decode(
 @kernel
 def _get_steps(heading: Array, words: Array, at: int, sign: int, whole: Ints, out: Floats) -> None:
     """With a sign, `out` holds the means from which the steps are taken."""
-    scale, single = _POWERS[heading[_DIGITS] % _SINGLE], heading[_DIGITS] >= _SINGLE
+    scale, single = _POWERS[heading[_DECIMALS] % _SINGLE], heading[_DECIMALS] >= _SINGLE
     runs = heading[_LOW_BITS] == _RUNS
     low = _RUN_LOW_BITS if runs else np.int64(heading[_LOW_BITS])
     row, value, count = 0, 0.0, 0.0

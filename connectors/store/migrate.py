@@ -9,7 +9,7 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.store.columns import metadata
 from furnacewatch.connectors.store.database import Store
 
-REVISIONS = ("0001", "0002", "0003", "0004")  # oldest first
+REVISIONS = ("0001", "0002", "0003", "0004", "0005")  # oldest first
 _TABLE_MODULES = ("schema", "audit", "accounts")
 _MIGRATION_LOCK = 0x6D_69_67_72  # PostgreSQL advisory lock
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from furnacewatch.connectors.store.database import in_parts, insert, matching
 from furnacewatch.connectors.store.schema import (
     assets,
+    bookmarks,
     history,
     homes,
     inbox,
@@ -55,7 +56,8 @@ def evict(connection: sa.Connection, monitor: str, names: Iterable[str]) -> None
 
 def erase(connection: sa.Connection, monitor: str, names: Iterable[str]) -> None:
     """Leave nothing of assets but their items and events. Snapshots go with their generation."""
-    for part, table in product(in_parts(names), (homes, assets, views, history, readings, inbox)):
+    tables = (homes, assets, views, history, readings, bookmarks, inbox)
+    for part, table in product(in_parts(names), tables):
         connection.execute(
             table.delete().where(table.c.monitor == monitor, table.c.asset.in_(part))
         )

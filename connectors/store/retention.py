@@ -16,6 +16,10 @@ _DROP_READINGS = schema.readings.delete().where(
     schema.readings.c.start < _BEFORE,
     schema.readings.c.latest < _BEFORE,
 )
+_DROP_BOOKMARKS = schema.bookmarks.delete().where(
+    matching(schema.bookmarks, monitor=sa.bindparam("monitor"), asset=sa.bindparam("asset")),
+    schema.bookmarks.c.time < _BEFORE,
+)
 _DROP_MODELS = (
     schema.versions.update()
     .where(
@@ -35,7 +39,8 @@ def drop_trends(connection: sa.Connection, before: int, **owner: str) -> None:
 
 
 def drop_readings(connection: sa.Connection, before: int, *, monitor: str, asset: str) -> None:
-    connection.execute(_DROP_READINGS, {"before": before, "monitor": monitor, "asset": asset})
+    for statement in (_DROP_READINGS, _DROP_BOOKMARKS):
+        connection.execute(statement, {"before": before, "monitor": monitor, "asset": asset})
 
 
 def drop_records(connection: sa.Connection, before: int, **owner: str) -> None:

@@ -174,6 +174,16 @@ readings = sa.Table(
     required("block", LargeBinary),
 )
 
+bookmarks = sa.Table(
+    "bookmarks",
+    metadata,
+    key("monitor"),
+    key("asset"),
+    key("rows", BigInteger),  # that the asset had judged
+    required("time", BigInteger),
+    required("state", LargeBinary),  # a snapshot, from which a what-if starts
+)
+
 inbox = sa.Table(
     "inbox",
     metadata,

@@ -81,8 +81,13 @@ def replay(
     tell(recording.notes)
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
+    seeder = None
+    if seed_store:
+        from furnacewatch.daemon.offline.seeding import Seeder
+
+        seeder = Seeder()
     with progress_bar("Replaying", len(recording.lazy_rows)) as advance:
-        replayed = replay(recording, settings, name, advance, keeps_readings=seed_store)
+        replayed = replay(recording, settings, name, advance, seeding=seeder and seeder.follow)
     notes = recording.notes
     tried = None if other is None else incidents_under(other, settings, recording, name)
     del recording  # its memory can now serve the report
@@ -95,11 +100,10 @@ def replay(
             typer.echo(write_what_if(replayed, tried, out, spare=[file, options.labels]))
     tell(cautions)
     typer.echo(f"{totals.sentence()}\nOpen {out / 'report.html'}")
-    if seed_store and options.config:
+    if seeder and options.config:
         from furnacewatch.daemon.config.loading import load_config
-        from furnacewatch.daemon.offline.seeding import seed
 
-        seeded = seed(load_config(options.config), replayed.pipeline)
+        seeded = seeder.seed(load_config(options.config), replayed.pipeline)
         typer.echo(f"Seeded {name}. Assets that start with a model: {len(seeded)}.")
 
 

@@ -13,6 +13,7 @@ from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api import history, plant, similar, what_if
 from furnacewatch.daemon.console.api.shapes import Given, from_millis
 from furnacewatch.daemon.console.pages import Page
+from furnacewatch.daemon.engine.pipeline import POOL
 
 router = APIRouter()
 Wanted = TypeVar("Wanted", bound=history.Span)
@@ -41,10 +42,13 @@ class _Question(history.Span, _Form):
 
 @router.get("/history/{monitor}")
 def history_page(page: Page, monitor: str, form: Annotated[_Period, Query()]) -> Response:
-    chosen = page.asset(monitor, form.asset)
-    if chosen["asset"] is None:
-        return page.show("history.html", **chosen)
-    span = _on_plant_clock(page, form).model_copy(update={"asset": chosen["asset"].asset})
+    with page.console.store.read() as connection:
+        names = history.pool_members(page.console, connection, monitor)
+    names = plant.asset_names(page.console, monitor) if names is None else names
+    name = form.asset if form.asset not in (None, POOL) or form.asset in names else None
+    if (name := name or next(iter(names), None)) is None:
+        return page.show("history.html", monitor=monitor, asset=None)
+    span = _on_plant_clock(page, form).model_copy(update={"asset": name})
     with page.console.store.read() as connection:
         place = history.locate(page.console, connection, monitor, span)
     since, until = from_millis(place.since), from_millis(place.until)
@@ -53,7 +57,9 @@ def history_page(page: Page, monitor: str, form: Annotated[_Period, Query()]) ->
     )
     period = {"asset": place.asset, "since": since.isoformat(), "until": until.isoformat()}
     shown = {"since": since, "until": until, "period": period, "channels": form.channel}
-    return page.show("history.html", told=told, **shown, **chosen)
+    return page.show(
+        "history.html", told=told, monitor=monitor, asset=place, siblings=names, **shown
+    )
 
 
 @router.get("/history/{monitor}/similar")

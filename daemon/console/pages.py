@@ -113,11 +113,11 @@ def incident(page: Page, id: str) -> Response:
     item = inspections.get_inspection(page.console, id)
     settings = page.console.config.monitors.get(item.monitor)
     around = None
-    if settings and not watcher_type(settings.kind).pooled:
+    if settings:
         since, until = item.start - _AROUND, (item.end or item.start) + _AROUND
         channels = [name for name in item.channels.split(";") if name in settings.columns()]
         period = {"since": since.isoformat(), "until": until.isoformat()}
-        around = link(f"/history/{item.monitor}", asset=item.owner, channel=channels[:3], **period)
+        around = link(f"/history/{item.monitor}", asset=item.asset, channel=channels[:3], **period)
     told = {"promises": promises(item.kind, settings), "of_limit": item.kind in limits.KINDS}
     return page.show("incident.html", around=around, item=item, **told)
 
@@ -131,7 +131,6 @@ def asset_page(
     own = now and not watcher_type(now.kind).pooled
     place = {"monitor": monitor, "asset": now.asset if own else None}
     found = page.items(8, channel=channel, group_floods=not channel, **place)
-    chosen["keeps_readings"] = own
     chosen["windows"] = [
         it
         for it in list_windows(page.console).items

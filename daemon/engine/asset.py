@@ -94,15 +94,10 @@ class Asset:
 
     def keep_readings(self) -> None:
         """From now on. After a change of channels the block under way ends."""
-        watcher, kept = self.watcher, self.state.minutes
-        texts = list(watcher.settings.text_fields()) if watcher.shares_stamps else None
-        names = list(watcher.settings.columns()), numeric_columns(watcher), texts
-        if (
-            not watcher.pooled
-            and (kept and (kept.channels, kept.numbers, kept.text_fields)) != names
-        ):
+        kept, blank = self.state.minutes, Minutes.blank(self.watcher)
+        if kept is None or not kept.has_columns_of(blank):
             self.ended_blocks += self.open_block()
-            self.state.minutes = Minutes.blank(*names)
+            self.state.minutes = blank
 
     def open_block(self) -> list[Stored]:
         return self.state.minutes.stored() if self.state.minutes else []

@@ -7,7 +7,17 @@ import numpy as np
 from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.daemon.engine.verdicts import Verdicts
 from furnacewatch.daemon.engine.watcher import MONITORING
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, inlined, kernel
+from furnacewatch.models.arrays import (
+    Array,
+    Flags,
+    Floats,
+    Ints,
+    Singles,
+    allocating_kernel,
+    inlined,
+    kernel,
+)
+from furnacewatch.models.compact import Compact, Digits, encode, sent_decimals
 
 STEP_MS = 600_000
 SUMMARY = ("rows", "state", "score", "outliers", "model_version")
@@ -29,6 +39,32 @@ class Day:
     @property
     def rows(self) -> int:
         return int(self.summary[:, _ROWS].sum())
+
+
+@dataclass(slots=True)
+class StoredDay:
+    """A `Day` to six digits. Stores of format 0004 and before hold its arrays as they are."""
+
+    start: int
+    table: Compact | None = None  # the steps, the summary and the means
+    steps: Ints | None = None
+    summary: Singles | None = None
+    means: Singles | None = None
+
+    @classmethod
+    def of(cls, day: Day) -> "StoredDay":
+        headings, steps = _encode(np.vstack([day.steps, day.summary.T, day.means.T], dtype=float))
+        return cls(day.start, Compact(len(day.steps), headings.tobytes(), steps.tobytes()))
+
+    def read(self, columns: Ints) -> tuple[Ints, Floats]:
+        """The times, and columns x times of the summary and then the means. Column -1 is NaN."""
+        if self.table:
+            values = np.empty((1 + len(columns), self.table.rows))
+            self.table.read(np.concatenate([[0], columns + (columns >= 0)]), values)
+            return self.start + values[0].astype(np.int64) * STEP_MS, values[1:]
+        steps, summary, means = map(np.asarray, (self.steps, self.summary, self.means))
+        values = np.vstack([summary.T, means.T, np.full(len(steps), np.nan)])
+        return self.start + steps * STEP_MS, values[columns]
 
 
 @dataclass(slots=True)
@@ -111,6 +147,15 @@ class History:
             summary[old], sums[old], counts[old] = self.summary, self.sums, self.counts
         self.start, self.first = start, first
         self.summary, self.sums, self.counts = summary, sums, counts
+
+
+@allocating_kernel
+def _encode(columns: Floats) -> tuple[Array, Array]:
+    count = len(columns)
+    digits = Digits(np.zeros(count, np.int64), np.zeros(count, np.bool_), np.ones(count, np.bool_))
+    for j in range(count):
+        digits.decimals[j] = sent_decimals(columns[j])[0]
+    return encode(columns, digits, 0)
 
 
 @kernel

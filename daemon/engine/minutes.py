@@ -8,7 +8,8 @@ import numpy as np
 
 from furnacewatch.connectors.durations import MINUTE_MS
 from furnacewatch.daemon.alarms.stack import Checked
-from furnacewatch.daemon.engine.verdicts import Verdicts
+from furnacewatch.daemon.engine.verdicts import Verdicts, numeric_columns
+from furnacewatch.daemon.engine.watcher import AnyWatcher
 from furnacewatch.models.arrays import (
     Array,
     Floats,
@@ -18,7 +19,7 @@ from furnacewatch.models.arrays import (
     inlined,
     kernel,
 )
-from furnacewatch.models.compact import MOST_DECIMALS, Compact, Digits, encode, find_decimals
+from furnacewatch.models.compact import MOST_DECIMALS, Compact, Digits, encode, sent_decimals
 
 # Of a block, or half as many with their extremes. The one under way is part of every snapshot.
 SLOTS = 200
@@ -26,8 +27,9 @@ _GROWTH = 4
 # A block's columns: these, the kind's numeric verdict columns, and each channel for each plane.
 STEP, STATE, SCORE, FIRST_NUMBER = range(4)
 PLANES = ("actual", "expected", "least", "greatest")
+MEMBER = ""  # the text field that names a pooled row's asset
 _OWN_SLOT_MS = 45_000  # so that a one-minute scan with some jitter is kept as it came
-_SCORE_DECIMALS, _DIGITS = 2, 6
+_SCORE_DECIMALS = 2
 _EXPECTED_STEPS = 8  # at least, within one usual deviation
 
 # `Minutes.place`. The first row is numbered among the asset's rows, and the time is the last row's.
@@ -71,15 +73,22 @@ class Minutes:
     table: Floats  # it gains the last two planes once a slot stands for several readings
     sums: Floats  # of the last slot's possible readings, and how many they are
     gains: Singles
-    # Of slabs and coils, which each have a slot of their own. None for other rows.
+    # Of slabs, coils and pooled rows, which each have a slot of their own. None for other rows.
     text_fields: list[str] | None = None
     texts: Texts = field(default_factory=list)
 
     @classmethod
-    def blank(cls, channels: list[str], numbers: list[str], text_fields: list[str] | None) -> Self:
+    def blank(cls, watcher: AnyWatcher) -> Self:
+        channels, fields = list(watcher.settings.columns()), list(watcher.settings.text_fields())
+        texts = [*fields, MEMBER] if watcher.pooled else fields if watcher.shares_stamps else None
         sums, gains = np.zeros((2, len(channels))), np.zeros(len(channels), np.float32)
         place, times = np.zeros(_RANGED + 1, np.int64), np.zeros(0, np.int64)
-        return cls(channels, numbers, place, times, np.zeros((0, 0)), sums, gains, text_fields)
+        table = np.zeros((0, 0))
+        return cls(channels, numeric_columns(watcher), place, times, table, sums, gains, texts)
+
+    def has_columns_of(self, other: Self) -> bool:
+        names = ("channels", "numbers", "text_fields")
+        return all(getattr(self, it) == getattr(other, it) for it in names)
 
     def __post_init__(self) -> None:
         self.place = self.place.view(np.int64)  # stores of format 0004 may hold it as a record
@@ -94,6 +103,10 @@ class Minutes:
     ) -> None:
         rows, batch, done = verdicts.rows, verdicts.batch, span.start
         peaks = _NO_PEAKS if batch.peaks is None else batch.peaks
+        if verdicts.kind.pooled:  # `seen` is of one member only
+            values = rows.values[span]
+            expected = np.full((len(values), 1, values.shape[1]), np.nan)
+            seen = seen._replace(values=values, expected=expected, gains=[(0, self.gains)])
         while True:
             before, done = done, _add(
                 rows.times, rows.states, rows.scores, rows.numbers, batch.values, peaks,
@@ -102,7 +115,7 @@ class Minutes:
                 self.place, self.times, self.table, self.sums, self.gains,
             )  # fmt: skip
             if self.text_fields:
-                self.texts += batch.texts[before:done].tolist()
+                self.texts += rows.texts[before:done].tolist()
             if done == span.stop:
                 return
             if done > before:
@@ -288,9 +301,9 @@ def _choose_digits(columns: Floats, gains: Singles, ranged: bool, digits: Digits
     first = len(columns) - (4 if ranged else 2) * count
     decimals[SCORE], rounded[SCORE] = _SCORE_DECIMALS, True
     for column in range(FIRST_NUMBER, first):
-        decimals[column], rounded[column] = _sent_decimals(columns[column])[0], True
+        decimals[column], rounded[column] = sent_decimals(columns[column])[0], True
     for j in range(count):
-        found, single = _sent_decimals(columns[first + (2 * count if ranged else 0) + j])
+        found, single = sent_decimals(columns[first + (2 * count if ranged else 0) + j])
         for plane in range(len(PLANES) if ranged else 1):
             column = first + plane * count + j
             decimals[column], singles[column], rounded[column] = found, single, ranged
@@ -298,16 +311,3 @@ def _choose_digits(columns: Floats, gains: Singles, ranged: bool, digits: Digits
         if gains[j] > 0:
             found = min(max(math.ceil(math.log10(_EXPECTED_STEPS * gains[j])), 0), MOST_DECIMALS)
         decimals[column], singles[column], rounded[column] = found, False, True
-
-
-@kernel
-def _sent_decimals(values: Floats) -> tuple[int, bool]:
-    """For values with endless digits, enough decimals for the smallest to keep `_DIGITS`."""
-    found, single = find_decimals(values)
-    if found >= 0:
-        return found, single
-    smallest = 1e6
-    for value in values:
-        if 0 < abs(value) < smallest:
-            smallest = abs(value)
-    return min(max(_DIGITS - 1 - math.floor(math.log10(smallest)), 0), MOST_DECIMALS), False

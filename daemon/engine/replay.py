@@ -1,6 +1,6 @@
 """Run a recording through the daemon's pipeline, in time order."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,18 +83,16 @@ def replay(
     name: str = "replay",
     progress: Callable[[int], object] = lambda rows: None,
     *,
-    keeps_readings: bool = False,
-    inbox: Mapping[str, Sequence[InboxItem]] | None = None,
+    seeding: Callable[[Pipeline, Iterator[Batch]], Iterator[Batch]] | None = None,
 ) -> Replayed:
-    """`progress` is told how many more rows have been judged. A store needs `keeps_readings`."""
-    pipeline, rows = Pipeline(name, settings, keeps_readings=keeps_readings), recording.lazy_rows
-    for owner, items in (inbox or {}).items():
-        pipeline.asset(owner).inbox_items.extend(items)
+    """`progress` is told how many more rows have been judged. A store needs `seeding`."""
+    pipeline, rows = Pipeline(name, settings, keeps_readings=bool(seeding)), recording.lazy_rows
     if recording.labels is not None:
         _post_labels(pipeline, recording.labels, set(rows.asset_names))
     tables, derived = [], []
     with threadpool_limits(1):
-        for batch in _chunks(recording, pipeline):
+        chunks = _chunks(recording, pipeline)
+        for batch in seeding(pipeline, chunks) if seeding else chunks:
             verdicts = pipeline.process(batch)
             tables.append(_judged(verdicts, settings))
             derived += [_derived(tables[-1], verdicts, settings)] if settings.derived else []

@@ -16,14 +16,17 @@ from furnacewatch.daemon.alarms import modes
 from furnacewatch.daemon.config.knowledge import NORMAL
 from furnacewatch.daemon.config.settings import MonitorSettings
 from furnacewatch.daemon.engine import minutes
-from furnacewatch.daemon.engine.history import STEP_MS, Day
-from furnacewatch.daemon.engine.minutes import Block
+from furnacewatch.daemon.engine.history import STEP_MS, StoredDay
+from furnacewatch.daemon.engine.minutes import MEMBER, Block
+from furnacewatch.daemon.engine.pipeline import owner_of
 from furnacewatch.daemon.engine.verdicts import numeric_columns
 from furnacewatch.daemon.engine.watcher import watcher_type
 from furnacewatch.daemon.history.series import PLANES, Series
-from furnacewatch.models.arrays import Floats, Ints
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 
 MOST_READINGS = 6_000_000  # in one request: a year of 32 channels
+_LATE_BLOCKS = 20  # which hold two reports of each of 2,000 furnaces
+_Found = tuple[int, int, Block]  # with its first row, and how many rows it stands for
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +66,17 @@ class Archive:
     def _both_kinds(
         self, channels: Sequence[str], since: int, until: int, planes: Sequence[str]
     ) -> Series:
-        fine = self.as_they_came(channels, since, until, planes)
-        if watcher_type(self.settings.kind).shares_stamps:
-            fine = fine.take(fine.times.argsort(kind="stable"))
-        elif (np.diff(fine.times) <= 0).any():
-            fine = fine.take(np.unique(fine.times, return_index=True)[1])
+        column, kind = schema.readings.c, watcher_type(self.settings.kind)
+        during = (column.latest >= since) & (column.earliest <= until)
+        fine = self._series(self._blocks(during, channels), channels, planes)
+        wanted = (fine.times >= since) & (fine.times <= until)
+        if MEMBER in fine.texts:
+            wanted &= fine.texts.pop(MEMBER) == self.asset
+        fine = _only(fine, wanted)
+        if (np.diff(fine.times) <= 0).any():
+            once = np.unique(fine.times, return_index=True)[1]
+            fine = fine.take(fine.times.argsort(kind="stable") if kind.shares_stamps else once)
+        fine = _with_planes(fine, planes)
         end = int(fine.times[0]) - STEP_MS if len(fine) else until
         if end < since:
             return fine
@@ -92,18 +101,45 @@ class Archive:
                 for before, (name, after) in zip(verdicts, fine.verdicts.items(), strict=True)
             },
             coarse_until=int(times[-1]) + STEP_MS,
+            texts={
+                name: np.append(np.full(len(times), None), it) for name, it in fine.texts.items()
+            },
         )
 
-    def as_they_came(
-        self, channels: Sequence[str], since: int, until: int, planes: Sequence[str] = PLANES
-    ) -> Series:
-        """The minutes alone, in the order of their arrival."""
-        column, numbers = schema.readings.c, self.numbers
-        own = self._own(schema.readings) & (column.latest >= since) & (column.earliest <= until)
+    def from_row(
+        self, channels: Sequence[str], first_row: int, until: int, planes: Sequence[str]
+    ) -> tuple[Series, Ints]:
+        """The minutes as they came, and each one's number among the asset's rows."""
+        column = schema.readings.c
+        later = (column.first_row + column.rows > first_row) & (column.earliest <= until)
+        found = self._blocks(later, channels)
+        numbers = np.concatenate(
+            [np.zeros(0, np.int64)]
+            + [
+                first + np.arange(it.table.rows) * rows // it.table.rows
+                for first, rows, it in found
+            ]
+        )
+        wanted = numbers >= first_row
+        series = _only(self._series(found, channels, planes), wanted)
+        return _with_planes(series, planes), numbers[wanted]
+
+    def members(self) -> list[str]:
+        """Of a pool, the assets that have reported lately."""
+        column = schema.readings.c
+        query = sa.select(column.block).where(self._readings()).order_by(column.start.desc())
+        blocks = (unpack(it, Block) for it in self.connection.scalars(query.limit(_LATE_BLOCKS)))
+        return sorted({str(texts[-1]) for block in blocks for texts in block.texts})
+
+    def _blocks(self, wanted: sa.ColumnElement[bool], channels: Sequence[str]) -> list[_Found]:
+        column, own = schema.readings.c, self._readings() & wanted
         _check_size(self.connection.scalar(sa.func.sum(column.slots).select().where(own)), channels)
-        query = sa.select(column.block).where(own).order_by(column.first_row, column.start)
-        blocks = [unpack(it, Block) for it in self.connection.scalars(query).all()]
-        # Most scans are no faster than a minute, and then each reading is its own extreme.
+        query = sa.select(*column["first_row", "rows", "block"]).where(own)
+        found = self.connection.execute(query.order_by(column.first_row, column.start)).all()
+        return [(first_row, rows, unpack(block, Block)) for first_row, rows, block in found]
+
+    def _series(self, kept: list[_Found], channels: Sequence[str], planes: Sequence[str]) -> Series:
+        blocks, numbers = [block for _, _, block in kept], self.numbers
         ranged = any(block.ranged for block in blocks)
         stored = [it for it in minutes.PLANES[: 4 if ranged else 2] if it in planes]
         head, count = minutes.FIRST_NUMBER + len(numbers), len(channels)
@@ -129,13 +165,9 @@ class Archive:
         verdicts = dict(
             zip(["state", "score", *numbers], values[minutes.STATE : head], strict=True)
         )
-        inside = np.flatnonzero((times >= since) & (times <= until))
-        together = len(inside) and inside[-1] - inside[0] == len(inside) - 1
-        rows = slice(inside[0], inside[-1] + 1) if together else inside
-        series = Series(times, channels, found, verdicts).take(rows)
-        return replace(
-            series, planes={it: series.planes.get(it, series.planes["actual"]) for it in planes}
-        )
+        fields = dict.fromkeys(name for block in blocks for name in block.text_fields)
+        texts = {name: np.concatenate([_texts(it, name) for it in blocks]) for name in fields}
+        return Series(times, channels, found, verdicts, texts=texts)
 
     def means(
         self, summary: Sequence[str], channels: Sequence[str], since: int, until: int
@@ -154,10 +186,9 @@ class Archive:
                 columns += [
                     at if at < 0 else first + at for at in self._find(channels, names["channels"])
                 ]
-            day = unpack(row.day, Day)
-            times.append(day.start + day.steps * STEP_MS)
-            absent = np.full((len(day.steps), 1), np.nan, np.float32)
-            values.append(np.hstack([day.summary, day.means, absent])[:, columns])
+            own_times, own_values = unpack(row.day, StoredDay).read(np.array(columns, np.int64))
+            times.append(own_times)
+            values.append(own_values.T)
         stamps, order = np.unique(np.concatenate(times), return_index=True)
         inside = (stamps >= since) & (stamps <= until)
         return stamps[inside], np.concatenate(values)[order[inside]]
@@ -185,8 +216,33 @@ class Archive:
         start = schema.history.c.start
         return self._own(schema.history) & (start > since - DAY_MS) & (start <= until)
 
+    def _readings(self) -> sa.ColumnElement[bool]:
+        owner = owner_of(watcher_type(self.settings.kind), self.asset)
+        return matching(schema.readings, monitor=self.monitor, asset=owner)
+
     def _own(self, table: sa.Table) -> sa.ColumnElement[bool]:
         return matching(table, monitor=self.monitor, asset=self.asset)
+
+
+def _only(series: Series, wanted: Flags) -> Series:
+    """Without a copy, if the rows lie together."""
+    rows = np.flatnonzero(wanted)
+    together = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return series.take(slice(rows[0], rows[-1] + 1) if together else rows)
+
+
+def _with_planes(series: Series, planes: Sequence[str]) -> Series:
+    """Where no extremes were stored, each reading is its own."""
+    return replace(
+        series, planes={it: series.planes.get(it, series.planes["actual"]) for it in planes}
+    )
+
+
+def _texts(block: Block, name: str) -> Array:
+    if name not in block.text_fields:
+        return np.full(block.table.rows, None)
+    at = block.text_fields.index(name)
+    return np.array([texts[at] for texts in block.texts], object)
 
 
 def _find(wanted: Sequence[str], stored: Sequence[str]) -> list[int]:

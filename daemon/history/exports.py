@@ -71,4 +71,7 @@ def _verdicts(series: Series, types: dict[str, ColumnType], modes: list[str]) ->
         elif types.get(name) in ("int", "bool"):
             column = column.cast(pl.Int64 if types[name] == "int" else pl.Boolean)
         columns.append(column)
+    for name, texts in series.texts.items():
+        own = f"{name}.text" if name == "time" or name in series.verdicts else name
+        columns.append(pl.Series(own, texts.tolist(), pl.String))
     return columns

@@ -1,7 +1,7 @@
 """An asset's readings over a period, as arrays."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -23,12 +23,14 @@ class Series:
     verdicts: dict[str, Floats]  # `score`, the kind's columns, and `state` and `mode` as numbers
     step: int | None = None  # the milliseconds that each time stands for, if it was thinned
     coarse_until: int | None = None  # before it there are only ten-minute means
+    texts: dict[str, Array] = field(default_factory=dict)  # of slabs and coils, unless thinned
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: Array | slice) -> Self:
-        return self._each(self.times[rows], lambda _, values: values[..., rows])
+        taken = self._each(self.times[rows], lambda _, values: values[..., rows])
+        return replace(taken, texts={name: it[rows] for name, it in self.texts.items()})
 
     def possible(self, channels: Channels) -> Self:
         """Without the readings that a sensor cannot give, such as a broken wire's code."""
@@ -66,7 +68,7 @@ class Series:
             _average(np.ascontiguousarray(values), starts, stops, means)
             return means
 
-        return replace(self._each(origin + buckets[starts] * step, reduce), step=step)
+        return replace(self._each(origin + buckets[starts] * step, reduce), step=step, texts={})
 
     def with_gaps(self) -> Self:
         """With an empty row wherever rows are missing."""
@@ -75,7 +77,9 @@ class Series:
         if not len(before):
             return self
         times = np.insert(self.times, before + 1, (self.times + gaps)[before])
-        return self._each(times, lambda _, values: np.insert(values, before + 1, np.nan, axis=-1))
+        parted = self._each(times, lambda _, values: np.insert(values, before + 1, np.nan, axis=-1))
+        texts = {name: np.insert(it, before + 1, np.array(None)) for name, it in self.texts.items()}
+        return replace(parted, texts=texts)
 
     def _each(self, times: Ints, change: Callable[[str, Floats], Array]) -> Self:
         planes = {name: change(name, values) for name, values in self.planes.items()}

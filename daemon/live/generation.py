@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from furnacewatch.daemon.engine.pipeline import Pipeline
 from furnacewatch.daemon.live import snapshots
+from furnacewatch.daemon.live.bookmarks import Bookmarks
 from furnacewatch.daemon.live.progress import Progress
 from furnacewatch.daemon.live.pruning import Pruner
 from furnacewatch.daemon.live.shard import Shard
@@ -19,7 +20,7 @@ from furnacewatch.daemon.live.shard import Shard
 class Generations:
     def __init__(self, shard: Shard, pipeline: Pipeline) -> None:
         self._shard, self._pipeline, self._pruner = shard, pipeline, Pruner(shard.runtime)
-        config = shard.runtime.config
+        self._bookmarks, config = Bookmarks(pipeline.name), shard.runtime.config
         self._interval = config.snapshot_interval.total_seconds()
         self._share = 1.5 * config.commit_interval / config.snapshot_interval  # for each commit
         self._checkpoint: Progress | None = None  # of the generation under way
@@ -53,6 +54,7 @@ class Generations:
         for name in saved:
             stored = snapshots.save(pipeline.assets[name])
             shard.record.save_snapshot(connection, shard.generation + 1, name, stored)
+            self._bookmarks.offer(connection, pipeline.assets[name], stored)
             self._pruner.prune(connection, pipeline.assets[name])
             shard.runtime.status.beat()
         self._unsaved = [name for name in self._unsaved if name not in saved]

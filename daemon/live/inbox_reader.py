@@ -55,19 +55,21 @@ class InboxReader:
                 # During a recovery, a new inbox item must not change what has already been stored.
                 seen_at = max(asset.state.rows, self._committed_rows[asset.name])
                 stamps[item.sequence] = seen_at
-            asset.inbox_items.append(self._item(connection, item, seen_at))
+            asset.inbox_items.append(item_of(connection, item, seen_at, self._inputs))
             addressed.add(asset.name)
         inbox.stamp(connection, self._pipeline.name, stamps)
         return addressed
 
-    def _item(
-        self, connection: sa.Connection, item: sa.Row[*tuple[Any, ...]], seen_at: int
-    ) -> InboxItem:
-        if item.kind == inbox.LABEL:
-            return InboxItem(item.sequence, seen_at, unpack(item.content, Label))
-        command, model = unpack(item.content, Command), None
-        if command.action == "rollback":
-            wanted = {"asset": item.asset, "version": command.details["version"]}
-            own = matching(schema.versions, monitor=item.monitor, inputs=self._inputs, **wanted)
-            model = connection.scalar(sa.select(schema.versions.c.model).where(own))
-        return InboxItem(item.sequence, seen_at, command=command, model=model)
+
+def item_of(
+    connection: sa.Connection, item: sa.Row[*tuple[Any, ...]], seen_at: int, inputs: str
+) -> InboxItem:
+    """`inputs` is the digest that a rollback's model must have."""
+    if item.kind == inbox.LABEL:
+        return InboxItem(item.sequence, seen_at, unpack(item.content, Label))
+    command, model = unpack(item.content, Command), None
+    if command.action == "rollback":
+        wanted = {"asset": item.asset, "version": command.details["version"]}
+        own = matching(schema.versions, monitor=item.monitor, inputs=inputs, **wanted)
+        model = connection.scalar(sa.select(schema.versions.c.model).where(own))
+    return InboxItem(item.sequence, seen_at, command=command, model=model)

@@ -21,7 +21,7 @@ from furnacewatch.daemon.alarms.journal import (
 )
 from furnacewatch.daemon.config.settings import MonitorSettings
 from furnacewatch.daemon.engine.asset import Asset
-from furnacewatch.daemon.engine.history import SUMMARY, Day
+from furnacewatch.daemon.engine.history import SUMMARY, Day, StoredDay
 from furnacewatch.daemon.engine.minutes import Stored
 from furnacewatch.daemon.engine.pipeline import owner_of
 from furnacewatch.daemon.engine.verdicts import numeric_columns
@@ -64,7 +64,8 @@ class Ledger:
     def write_days(self, connection: sa.Connection, days: Iterable[tuple[str, Day]]) -> None:
         common = self._monitor | self._inputs | {"columns": self._columns}
         rows = [
-            common | {"asset": asset, "start": day.start, "rows": day.rows, "day": pack(day)}
+            common
+            | {"asset": asset, "start": day.start, "rows": day.rows, "day": pack(StoredDay.of(day))}
             for asset, day in days
             if day.rows
         ]

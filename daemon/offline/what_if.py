@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from furnacewatch.connectors.batch import Batch
 from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.alarms import maintenance, rules
 from furnacewatch.daemon.alarms.journal import Incident
 from furnacewatch.daemon.config.loading import monitor_settings
 from furnacewatch.daemon.config.settings import MonitorSettings
-from furnacewatch.daemon.engine.inbox import InboxItem
+from furnacewatch.daemon.engine.pipeline import Pipeline
 from furnacewatch.daemon.engine.recording import Recording
 from furnacewatch.daemon.engine.replay import replay
 
@@ -49,19 +50,24 @@ def changed(settings: MonitorSettings, changes: Mapping[str, Any]) -> MonitorSet
 
 
 def incidents_under(
-    other: MonitorSettings,
-    settings: MonitorSettings,
-    recording: Recording,
-    name: str,
-    inbox: Mapping[str, Sequence[InboxItem]] | None = None,
+    other: MonitorSettings, settings: MonitorSettings, recording: Recording, name: str
 ) -> list[Incident]:
-    """`recording` was read under `settings`. What maintenance withheld is left out."""
-    read, rows = settings.layout().channels, recording.rows.take(slice(None))
+    """`recording` was read under `settings`."""
+    rows = as_read_by(other, settings, recording.rows)
+    return queued(replay(Recording(rows, recording.labels), other, name).pipeline)
+
+
+def as_read_by(other: MonitorSettings, settings: MonitorSettings, rows: Batch) -> Batch:
+    read, rows = settings.layout().channels, rows.take(slice(None))
     columns = [read.index(channel) for channel in other.layout().channels]
     rows.values = rows.values.take(columns, axis=1)
     rows.peaks = None if rows.peaks is None else rows.peaks.take(columns, axis=2)
-    replayed = replay(Recording(rows, recording.labels), other, name, inbox=inbox)
-    told = replayed.pipeline.changes.incidents.values()
+    return rows
+
+
+def queued(pipeline: Pipeline) -> list[Incident]:
+    """Its incidents, but for those that maintenance withheld."""
+    told = pipeline.changes.incidents.values()
     return [it for it in told if maintenance.OUTCOME not in it.finding.evidence]
 
 

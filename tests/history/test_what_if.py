@@ -3,18 +3,26 @@
 import numpy as np
 import polars as pl
 import pytest
+import sqlalchemy as sa
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
+from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.connectors.packing import pack
-from furnacewatch.connectors.store import inbox, schema
+from furnacewatch.connectors.store import inbox, retention, schema
 from furnacewatch.connectors.store.migrate import all_tables
 from furnacewatch.daemon.cli import app
+from furnacewatch.daemon.config.loading import monitor_settings
+from furnacewatch.daemon.engine.recording import Recording
+from furnacewatch.daemon.engine.replay import replay
 from furnacewatch.daemon.history.what_if import Trial
+from furnacewatch.daemon.live.bookmarks import Bookmarks
+from furnacewatch.daemon.offline.seeding import Seeder
 from tests.console.browsing import CUT_OFF, look_at, open_page
 from tests.console.plant import Site
-from tests.history.test_history import stamp
+from tests.history.test_history import stamp, table
 from tests.monitors.harness import MINUTE, START, Driver, batch_of
+from tests.monitors.test_contract import stream
 
 ROUTE = "/monitors/wall/what-if"
 SETTINGS = {
@@ -125,3 +133,62 @@ def test_a_file_is_cut_to_a_period_and_compared(tmp_path):
     assert ("Rows: 550" in said, "1 appear and 0 vanish" in said) == (True, True)
     changes = pl.read_csv(tmp_path / "out" / "what_if.csv")
     assert changes["change", "channels"].rows() == [("appears", "a")]
+
+
+def seeded(folder, settings, rows, labels=None):
+    site, seeder = Site(f"sqlite:///{folder}/store.db", {"wall": settings}), Seeder()
+    recording, known = Recording(rows, labels), site.config.monitors["wall"]
+    pipeline = replay(recording, known, "wall", seeding=seeder.follow).pipeline
+    seeder.seed(site.config, pipeline)
+    with site.store.write() as connection:  # as the daemon does at its start
+        for name, asset in pipeline.assets.items():
+            row = {"monitor": "wall", "asset": name, "rows": asset.state.rows, "figures": {}}
+            row |= {"state": "monitoring", "last_time": asset.now, "pinned": False}
+            connection.execute(schema.assets.insert(), row)
+    return site
+
+
+@pytest.mark.usefixtures("in_process")
+def test_an_old_asset_starts_from_its_own_model(tmp_path):
+    """Its first rows are gone."""
+    hours = np.arange(24 * 150)
+    values = np.random.default_rng(0).normal(50, 1, (len(hours), 3)).round(1)
+    for start in range(3000, 3600, 60):
+        values[start : start + 10, start % 7 % 3] += 4 + start % 11
+    site = seeded(tmp_path, SETTINGS, batch_of(values, START + 60 * MINUTE * hours))
+    with site.store.write() as connection:
+        retention.drop_readings(connection, START + 60 * DAY_MS, monitor="wall", asset="default")
+    with site.serving():
+        found = site.post(ROUTE).raise_for_status().json()
+        assert (found["afresh"], found["reproduced"]) == (False, found["stored"])
+        assert found["before"]["items"] == found["stored"] > 4
+        assert site.post(ROUTE, since=stamp(0)).json()["afresh"]
+
+
+def test_a_running_asset_leaves_a_bookmark_about_once_a_month(tmp_path):
+    site, driver = Site(f"sqlite:///{tmp_path}/store.db", {"wall": SETTINGS}), Driver(SETTINGS)
+    for first in range(0, 1500, 100):  # eight days at a time, each with a restart
+        times = START + 120 * MINUTE * np.arange(first, first + 100)
+        driver.feed(batch_of(VALUES[first : first + 100], times))
+        with site.keep("wall", driver, "default").store.write() as connection:
+            Bookmarks("wall").offer(connection, driver.pipeline.assets["default"], b"")
+            marked = connection.scalars(sa.select(schema.bookmarks.c.time)).all()
+    site.store.close()
+    assert len(marked) >= 3
+    assert all(25 <= days < 43 for days in np.diff([START, *marked]) / DAY_MS)
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("kind", ["caster", "strip", "fleet", "silicon"])
+def test_every_kind_gives_back_its_rows_and_its_items(kind, tmp_path):
+    settings, rows, labels = stream(kind)
+    name, known = rows.asset_names[0], monitor_settings(settings)
+    with seeded(tmp_path, settings, rows, labels).serving() as site:
+        found = site.post(ROUTE, asset=name).raise_for_status().json()
+        kept = table(site, asset=name, since=stamp(-1000))
+        assert f"History of {name}" in site.http.get("/history/wall").text
+    assert found["reproduced"] == found["before"]["items"] == found["stored"] > 0
+    own = rows.take(rows.assets == 0)
+    np.testing.assert_array_equal(kept[known.layout().channels], own.values)
+    for at, field in enumerate(known.text_fields()):
+        assert kept[field].to_list() == own.texts[:, at].tolist()

@@ -14,6 +14,7 @@ from furnacewatch.daemon.config.settings import MAX_CHANNELS, MonitorSettings
 from furnacewatch.daemon.console.api.plant import find_asset
 from furnacewatch.daemon.console.api.shapes import Given, GivenTime, Name, Shape, to_millis
 from furnacewatch.daemon.console.context import Console, Context
+from furnacewatch.daemon.engine.pipeline import POOL
 from furnacewatch.daemon.engine.watcher import watcher_type
 
 router = APIRouter(tags=["history"])
@@ -52,7 +53,8 @@ class History(Shape):
     """Epoch milliseconds. Where rows are missing there is one time whose values are all null."""
     channels: dict[str, ChannelHistory]
     verdicts: dict[str, list[Any]]
-    """`state`, `score`, the kind's numeric columns such as `profile`, and `mode` if any are set."""
+    """`state`, `score`, the kind's numeric columns such as `profile`, and `mode` if any are set.
+    Slabs and coils also have their ids and categories here."""
     step: int | None
     """The milliseconds that each time stands for. Null unless the answer was thinned."""
     coarse_until: int | None
@@ -72,22 +74,41 @@ class Place:
     last_time: int
 
 
+def pool_members(console: Context, connection: sa.Connection, monitor: str) -> list[str] | None:
+    """The assets that a pooled monitor has lately heard of. None for any other monitor."""
+    settings = console.config.monitors.get(monitor)
+    if not settings or not watcher_type(settings.kind).pooled:
+        return None
+    from furnacewatch.daemon.history.archive import Archive
+
+    return Archive(connection, monitor, POOL, settings).members()
+
+
+def find_place(
+    console: Context, connection: sa.Connection, monitor: str, asset: str | None
+) -> tuple[str, int]:
+    """The name of an asset, also of one in a pool, and the time of its monitor's last row of it."""
+    settings = console.config.monitors.get(monitor)
+    if not settings or not watcher_type(settings.kind).pooled:
+        row = find_asset(console, connection, monitor, asset)
+        return row.asset, row.last_time or 0
+    if asset is None:
+        raise HTTPException(422, f"monitor {monitor} has several assets: name one")
+    return asset, find_asset(console, connection, monitor, POOL).last_time or 0
+
+
 def locate(console: Context, connection: sa.Connection, monitor: str, span: Span) -> Place:
-    row = find_asset(console, connection, monitor, span.asset)
+    asset, last_time = find_place(console, connection, monitor, span.asset)
     settings = console.config.monitors[monitor]
-    if watcher_type(settings.kind).pooled:
-        raise HTTPException(404, f"monitor {monitor} pools its assets, and keeps no readings")
     known = settings.columns()
     if unknown := set(span.channel) - set(known):
         raise HTTPException(404, f"monitor {monitor} has no channel {min(unknown)}")
-    until = to_millis(span.until) if span.until else row.last_time or 0
+    until = to_millis(span.until) if span.until else last_time
     since = to_millis(span.since) if span.since else until - DAY_MS
     if since > until and span.until:
         raise HTTPException(422, "since must not be later than until")
     channels = list(dict.fromkeys(span.channel or known))
-    return Place(
-        monitor, row.asset, settings, channels, since, max(since, until), row.last_time or 0
-    )
+    return Place(monitor, asset, settings, channels, since, max(since, until), last_time)
 
 
 @router.get(

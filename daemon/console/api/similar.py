@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
 from furnacewatch.connectors.durations import DAY_MS, HOUR_MS
-from furnacewatch.daemon.console.api.history import Place, Span, locate
+from furnacewatch.daemon.console.api.history import Place, Span, locate, pool_members
 from furnacewatch.daemon.console.api.inspections import Inspection, find
 from furnacewatch.daemon.console.api.plant import asset_names
 from furnacewatch.daemon.console.api.shapes import (
@@ -96,7 +96,10 @@ def similar(console: Console, monitor: str, example: Annotated[Example, Query()]
     from furnacewatch.daemon.history.archive import Archive
     from furnacewatch.daemon.history.similar import Search, search
 
-    assets = asset_names(console, monitor) if example.sisters else []
+    assets = []
+    if example.sisters:
+        with console.store.read() as connection:
+            assets = pool_members(console, connection, monitor) or asset_names(console, monitor)
     if len(assets) > _MOST_ASSETS:
         raise HTTPException(422, f"sisters are searched only among {_MOST_ASSETS} assets or fewer")
 
@@ -157,7 +160,7 @@ def _place_of(console: Context, connection: sa.Connection, monitor: str, example
     channels = [name for name in item.channels.split(";") if name in known][:_ITEM_CHANNELS]
     until = min(item.end or item.start + _ITEM_MOST_MS, item.start + _ITEM_MOST_MS)
     span = Span.model_construct(
-        asset=item.owner,
+        asset=item.asset,
         channel=example.channel or channels,
         since=example.since or from_millis(item.start - _ITEM_BEFORE_MS),
         until=example.until or from_millis(until),

@@ -24,6 +24,8 @@ from furnacewatch.daemon.console.api.shapes import (
     Time,
 )
 from furnacewatch.daemon.console.context import Console
+from furnacewatch.daemon.engine.pipeline import POOL
+from furnacewatch.daemon.engine.watcher import watcher_type
 
 router = APIRouter(tags=["history"])
 _DAYS, _LISTED = 30, 500
@@ -46,6 +48,7 @@ class Load(Shape):
 
 
 class Change(Shape):
+    asset: str
     start: Time
     end: Time | None
     kind: str
@@ -72,6 +75,8 @@ class WhatIf(Shape):
     """The stored items that began in the period,"""
     reproduced: int
     """and how many of those the run with the present settings gave back."""
+    afresh: bool
+    """No copy of the model from before the period is kept, so both runs learned a new one."""
 
 
 @router.post("/monitors/{monitor}/what-if")
@@ -81,7 +86,11 @@ def what_if(console: Console, _: Operator, monitor: str, question: Question) -> 
     from furnacewatch.daemon.history.what_if import Trial
     from furnacewatch.daemon.offline import what_if as offline
 
-    span = Span(asset=question.asset, since=question.since, until=question.until)
+    settings = console.config.monitors.get(monitor)
+    pooled = settings and watcher_type(settings.kind).pooled  # its assets are judged together
+    span = Span(
+        asset=POOL if pooled else question.asset, since=question.since, until=question.until
+    )
     if not console.trying.acquire(blocking=False):
         raise HTTPException(409, "another what-if is running: try again in a moment")
     try:
@@ -91,7 +100,7 @@ def what_if(console: Console, _: Operator, monitor: str, question: Question) -> 
             since = place.since if question.since else place.until - _DAYS * DAY_MS
             archive = Archive(connection, monitor, place.asset, place.settings)
             trial = Trial.read(archive, since, place.until)
-            own = matching(incidents, monitor=monitor, asset=place.asset)
+            own = matching(incidents, monitor=monitor, owner=place.asset)
             during = incidents.c.start.between(trial.since, trial.until)
             queued = incidents.c.outcome.is_distinct_from(maintenance.OUTCOME)
             stored = connection.execute(sa.select(incidents).where(own, during, queued)).all()
@@ -104,7 +113,9 @@ def what_if(console: Console, _: Operator, monitor: str, question: Question) -> 
             return item.id == incident.id, item.outcome is not None
 
         channels = set(incident.finding.channels) or {""}
-        meanwhile = (it for it in stored if offline.overlap(it, incident))
+        meanwhile = (
+            it for it in stored if it.asset == incident.asset and offline.overlap(it, incident)
+        )
         item = max(
             (it for it in meanwhile if channels & {*it.channels.split(";")}),
             key=likeness,
@@ -126,6 +137,7 @@ def what_if(console: Console, _: Operator, monitor: str, question: Question) -> 
             "after": after,
             "appear": [change(it) for it in appear[:_LISTED]],
             "vanish": [change(it) for it in vanish[:_LISTED]],
+            "afresh": trial.afresh,
             "stored": len(stored),
             "reproduced": len({it.id for it in stored} & {it.id for it in found.before}),
         }
