@@ -81,13 +81,13 @@ def replay(
     tell(recording.notes)
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
-    seeder = None
+    marker = None
     if seed_store:
-        from furnacewatch.daemon.offline.seeding import Seeder
+        from furnacewatch.daemon.offline.seeding import Marker, seed
 
-        seeder = Seeder()
+        marker = Marker()
     with progress_bar("Replaying", len(recording.lazy_rows)) as advance:
-        replayed = replay(recording, settings, name, advance, seeding=seeder and seeder.follow)
+        replayed = replay(recording, settings, name, advance, seeding=marker and marker.follow)
     notes = recording.notes
     tried = None if other is None else incidents_under(other, settings, recording, name)
     del recording  # its memory can now serve the report
@@ -100,10 +100,10 @@ def replay(
             typer.echo(write_what_if(replayed, tried, out, spare=[file, options.labels]))
     tell(cautions)
     typer.echo(f"{totals.sentence()}\nOpen {out / 'report.html'}")
-    if seeder and options.config:
+    if seed_store and options.config:
         from furnacewatch.daemon.config.loading import load_config
 
-        seeded = seeder.seed(load_config(options.config), replayed.pipeline)
+        seeded = seed(load_config(options.config), replayed.pipeline, marker)
         typer.echo(f"Seeded {name}. Assets that start with a model: {len(seeded)}.")
 
 

@@ -66,17 +66,11 @@ class Archive:
     def _both_kinds(
         self, channels: Sequence[str], since: int, until: int, planes: Sequence[str]
     ) -> Series:
-        column, kind = schema.readings.c, watcher_type(self.settings.kind)
-        during = (column.latest >= since) & (column.earliest <= until)
-        fine = self._series(self._blocks(during, channels), channels, planes)
-        wanted = (fine.times >= since) & (fine.times <= until)
-        if MEMBER in fine.texts:
-            wanted &= fine.texts.pop(MEMBER) == self.asset
-        fine = _only(fine, wanted)
-        if (np.diff(fine.times) <= 0).any():
-            once = np.unique(fine.times, return_index=True)[1]
-            fine = fine.take(fine.times.argsort(kind="stable") if kind.shares_stamps else once)
-        fine = _with_planes(fine, planes)
+        fine = self.as_they_came(channels, since, until, planes)
+        if watcher_type(self.settings.kind).shares_stamps:
+            fine = fine.take(fine.times.argsort(kind="stable"))
+        elif (np.diff(fine.times) <= 0).any():
+            fine = fine.take(np.unique(fine.times, return_index=True)[1])
         end = int(fine.times[0]) - STEP_MS if len(fine) else until
         if end < since:
             return fine
@@ -105,6 +99,17 @@ class Archive:
                 name: np.append(np.full(len(times), None), it) for name, it in fine.texts.items()
             },
         )
+
+    def as_they_came(
+        self, channels: Sequence[str], since: int, until: int, planes: Sequence[str] = PLANES
+    ) -> Series:
+        """The minutes alone, in the order of their arrival."""
+        during = (schema.readings.c.latest >= since) & (schema.readings.c.earliest <= until)
+        series = self._series(self._blocks(during, channels), channels, planes)
+        wanted = (series.times >= since) & (series.times <= until)
+        if MEMBER in series.texts:
+            wanted &= series.texts.pop(MEMBER) == self.asset
+        return _with_planes(_only(series, wanted), planes)
 
     def from_row(
         self, channels: Sequence[str], first_row: int, until: int, planes: Sequence[str]

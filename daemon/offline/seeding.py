@@ -28,7 +28,9 @@ _LOOK_MS = 2 * DAY_MS  # between two looks at whether a bookmark is due
 _MOST_BOOKMARKS = 4  # of an asset, which cover the default retention
 
 
-class Seeder:
+class Marker:
+    """Takes the bookmarks of a replay."""
+
     def __init__(self) -> None:
         self._bookmarks: dict[str, deque[tuple[int, int, bytes]]] = {}  # rows, time and snapshot
         self._latest: dict[str, int] = {}
@@ -43,20 +45,10 @@ class Seeder:
                     self._mark(pipeline.asset(name), batch.times.item(start))
                 yield batch
 
-    def seed(self, config: Config, pipeline: Pipeline) -> list[str]:
-        """Store a replay's models, events and history. Its ended incidents are past, not queued.
-
-        Returns the assets that have a model.
-        """
-        store, bookmarks = Store(config.store.get_secret_value()), Bookmarks(pipeline.name)
-        with closing(store), plain_errors(store), store.daemon_lock(shared=False):
-            prepare(store)
-            with store.write() as connection:
-                _write(connection, pipeline)
-                for name, kept in self._bookmarks.items():
-                    for bookmark in kept:
-                        bookmarks.write(connection, name, *bookmark)
-        return [name for name, asset in pipeline.assets.items() if asset.watcher.model is not None]
+    def write(self, connection: sa.Connection, monitor: str) -> None:
+        for name, kept in self._bookmarks.items():
+            for bookmark in kept:
+                Bookmarks(monitor).write(connection, name, *bookmark)
 
     def _mark(self, asset: Asset, time: int) -> None:
         """A file's labels reach a what-if only in bookmarks, so they make the first one due."""
@@ -67,6 +59,21 @@ class Seeder:
             kept = self._bookmarks.setdefault(asset.name, deque(maxlen=_MOST_BOOKMARKS))
             kept.append((asset.state.rows, time, snapshots.save(asset)))
             self._latest[asset.name] = time
+
+
+def seed(config: Config, pipeline: Pipeline, marker: Marker | None = None) -> list[str]:
+    """Store a replay's models, events and history. Its ended incidents are past, and not queued.
+
+    Returns the assets that have a model.
+    """
+    store = Store(config.store.get_secret_value())
+    with closing(store), plain_errors(store), store.daemon_lock(shared=False):
+        prepare(store)
+        with store.write() as connection:
+            _write(connection, pipeline)
+            if marker:
+                marker.write(connection, pipeline.name)
+    return [name for name, asset in pipeline.assets.items() if asset.watcher.model is not None]
 
 
 def _write(connection: sa.Connection, pipeline: Pipeline) -> None:

@@ -16,7 +16,7 @@ from furnacewatch.daemon.engine.recording import Recording
 from furnacewatch.daemon.engine.replay import replay
 from furnacewatch.daemon.history import archive
 from furnacewatch.daemon.live import snapshots
-from furnacewatch.daemon.offline.seeding import Seeder
+from furnacewatch.daemon.offline.seeding import Marker, seed
 from tests.console.plant import API, WALL, Site
 from tests.monitors.harness import MINUTE, START, Driver, batch_of
 
@@ -142,9 +142,9 @@ def test_a_renamed_channel_keeps_its_past_and_a_new_one_has_none(tmp_path):
 def test_seeded_incidents_are_past_ones(tmp_path):
     site, values = Site(f"sqlite:///{tmp_path}/store.db"), readings(900)
     values[600:640, 5] += 40
-    seeder, settings = Seeder(), monitor_settings(WALL)
-    replayed = replay(Recording(batch_of(values)), settings, "wall", seeding=seeder.follow)
-    seeder.seed(site.config, replayed.pipeline)
+    marker, settings = Marker(), monitor_settings(WALL)
+    replayed = replay(Recording(batch_of(values)), settings, "wall", seeding=marker.follow)
+    seed(site.config, replayed.pipeline)
     with site.store.read() as connection:
         kept = archive.Archive(connection, "wall", "default", replayed.pipeline.settings)
         np.testing.assert_array_equal(kept.read(NAMES, START, 2 * START).planes["actual"].T, values)

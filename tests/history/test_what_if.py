@@ -17,7 +17,7 @@ from furnacewatch.daemon.engine.recording import Recording
 from furnacewatch.daemon.engine.replay import replay
 from furnacewatch.daemon.history.what_if import Trial
 from furnacewatch.daemon.live.bookmarks import Bookmarks
-from furnacewatch.daemon.offline.seeding import Seeder
+from furnacewatch.daemon.offline.seeding import Marker, seed
 from tests.console.browsing import CUT_OFF, look_at, open_page
 from tests.console.plant import Site
 from tests.history.test_history import stamp, table
@@ -136,10 +136,10 @@ def test_a_file_is_cut_to_a_period_and_compared(tmp_path):
 
 
 def seeded(folder, settings, rows, labels=None):
-    site, seeder = Site(f"sqlite:///{folder}/store.db", {"wall": settings}), Seeder()
+    site, marker = Site(f"sqlite:///{folder}/store.db", {"wall": settings}), Marker()
     recording, known = Recording(rows, labels), site.config.monitors["wall"]
-    pipeline = replay(recording, known, "wall", seeding=seeder.follow).pipeline
-    seeder.seed(site.config, pipeline)
+    pipeline = replay(recording, known, "wall", seeding=marker.follow).pipeline
+    seed(site.config, pipeline, marker)
     with site.store.write() as connection:  # as the daemon does at its start
         for name, asset in pipeline.assets.items():
             row = {"monitor": "wall", "asset": name, "rows": asset.state.rows, "figures": {}}
@@ -159,7 +159,7 @@ def test_an_old_asset_starts_from_its_own_model(tmp_path):
     with site.store.write() as connection:
         retention.drop_readings(connection, START + 60 * DAY_MS, monitor="wall", asset="default")
     with site.serving():
-        found = site.post(ROUTE).raise_for_status().json()
+        found = site.post(ROUTE, settings={}).raise_for_status().json()
         assert (found["afresh"], found["reproduced"]) == (False, found["stored"])
         assert found["before"]["items"] == found["stored"] > 4
         assert site.post(ROUTE, since=stamp(0)).json()["afresh"]
