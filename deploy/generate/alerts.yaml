@@ -98,9 +98,9 @@
     )
   summary: No recent data from {asset} in {monitor}
   meaning: >-
-    The asset's newest record is older than three times its usual gap between records, and nothing
-    watches it meanwhile. The limit is at least 15 minutes and at most two days, so it suits both
-    thermocouples and daily figures.
+    The asset has sent no fresh record for three times its usual gap, so nothing is watching it. The
+    wait is at least 15 minutes and at most two days: 15 minutes for a scan each minute, and 3 hours
+    for hourly rows.
   action:
     - If the consumer lag is high, the daemon is behind. See FurnacewatchLagGrowing.
     - Otherwise check the gateway or historian that writes the topic.
@@ -183,14 +183,14 @@
   expr: |-
     sum by (monitor, asset) (rate(furnacewatch_late_records_total[15m]))
     > 0.1 * sum by (monitor, asset) (rate(furnacewatch_records_total[15m]))
-  summary: Rows of {asset} in {monitor} come with late or repeated stamps
+  summary: Rows of {asset} in {monitor} come with late or leaping stamps
   meaning: >-
-    More than a tenth of the asset's rows are stamped at or before an earlier row, or leap ahead.
-    The model learns nothing from such rows, so it can miss a fault that only they show.
+    More than a tenth of the asset's rows come out of order, or with stamps that leap ahead. Their
+    limits are still checked, but the model learns nothing from them and can miss a fault that only
+    they show.
   action:
     - Check the sender's clock, and whether it sends local time. Set the monitor's `timezone` if so.
     - Look for two senders under one asset name, or one that sends old rows again.
-    - If several rows share a stamp, have the sender write finer stamps.
   cases:
     a clock is set back:
       at: 40m

@@ -78,6 +78,9 @@ def test_login_work_on_several_items_and_a_lost_connection(browser, tmp_path):
             assert download.value.path().read_text().count("acknowledged") == 2
         expect(page.locator("#lost")).to_be_visible()
         look_at(page, "lost")
+        page.evaluate("() => scrollTo(0, 0)")
+        banner, bar = (page.locator(it).bounding_box() for it in ("#lost", ".bar"))
+        assert banner["y"] >= bar["y"] + bar["height"]
         with site.serving():
             expect(page.locator("#lost")).to_be_hidden()
 

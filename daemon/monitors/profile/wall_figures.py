@@ -55,7 +55,7 @@ def channels_figure(view: dict[str, Any], channels: Mapping[str, Channel]) -> go
         base=np.where(dead, -3, 0)[shown],
         marker={"showscale": False, "line": {"color": GREY}},
     )
-    layout = {"xaxis_type": "category", "title_subtitle": _subtitle(view, shown)}
+    layout: dict[str, Any] = {"xaxis_type": "category", "title_subtitle": _subtitle(view, shown)}
     if not _is_judged(view):
         bars.update(y=np.ones(len(shown)), base=0, **_labels(view, shown))
         return figure(f"Channels {_when(view)}", bars, yaxis_visible=False, height=280, **layout)

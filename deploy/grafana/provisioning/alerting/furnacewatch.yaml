@@ -133,9 +133,9 @@ groups:
       severity: critical
     annotations:
       summary: No recent data from {{ .Labels.asset }} in {{ .Labels.monitor }}
-      description: The asset's newest record is older than three times its usual gap between records,
-        and nothing watches it meanwhile. The limit is at least 15 minutes and at most two days, so
-        it suits both thermocouples and daily figures.
+      description: 'The asset has sent no fresh record for three times its usual gap, so nothing is
+        watching it. The wait is at least 15 minutes and at most two days: 15 minutes for a scan each
+        minute, and 3 hours for hourly rows.'
       runbook: docs/alerts.md#furnacewatchdatastale
   - uid: furnacewatch-laggrowing
     title: FurnacewatchLagGrowing
@@ -229,10 +229,10 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Rows of {{ .Labels.asset }} in {{ .Labels.monitor }} come with late or repeated stamps
-      description: More than a tenth of the asset's rows are stamped at or before an earlier row,
-        or leap ahead. The model learns nothing from such rows, so it can miss a fault that only they
-        show.
+      summary: Rows of {{ .Labels.asset }} in {{ .Labels.monitor }} come with late or leaping stamps
+      description: More than a tenth of the asset's rows come out of order, or with stamps that leap
+        ahead. Their limits are still checked, but the model learns nothing from them and can miss
+        a fault that only they show.
       runbook: docs/alerts.md#furnacewatchrowslate
   - uid: furnacewatch-recordslost
     title: FurnacewatchRecordsLost
