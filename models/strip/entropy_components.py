@@ -1,15 +1,16 @@
 """Kernel entropy components (Jenssen, 2010): exact, or through Nystrom's approximation."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints
+from furnacewatch.models.arrays import Floats, Ints, dense, inlined, kernel
 from furnacewatch.models.strip.lanczos import entropic_eigenpairs
-from furnacewatch.models.vectors import row_products, square_distances, unit_rows
+from furnacewatch.models.vectors import unit_rows
 
-_FIT_CHUNK, _CHUNK = 2048, 64  # rows whose kernel values are in memory, or in cache, at once
+_CHUNK = 2048  # rows whose kernel values are in memory at once
+_FLOOR = -200.0  # of an exponent, since subnormal numbers make later products very slow
 _TINY = 1e-8  # eigenvalues below this share of the largest are rounding noise
 _SHOWN = 50
 
@@ -46,8 +47,8 @@ class Components:
         sums = np.sqrt(eigenvalues) * vectors.sum(axis=0)
         if landmarks is not None:
             gram, totals = np.zeros((len(sums), len(sums))), np.zeros(len(sums))
-            for chunk in _chunks(X, _FIT_CHUNK):
-                features = _kernel(chunk, landmarks, sigma) @ weights
+            for start in range(0, len(X), _CHUNK):
+                features = _kernel(X[start : start + _CHUNK], landmarks, sigma) @ weights
                 gram += features.T @ features
                 totals += features.sum(axis=0)
             eigenvalues, vectors = _leading(*np.linalg.eigh(gram))
@@ -66,39 +67,78 @@ class Components:
 
     def polar(self, X: Floats) -> tuple[Floats, Floats]:
         """Each projection's unit vector and length. No row's result depends on its neighbours."""
-        # With a column of ones, one product gives x.l - |l|^2 / 2 for each landmark l.
-        terms = np.vstack(
-            [self.landmarks.T, np.einsum("ij,ij->i", self.landmarks, self.landmarks) / -2]
-        )
-        terms = np.divide(terms, self.sigma**2, order="C")
-        parts, peaks = [], []
-        for chunk in _chunks(np.column_stack([X, np.ones(len(X))]), _CHUNK):
-            exponents = row_products(chunk, terms)
-            # Relative to the nearest landmark, so that a far row still has a direction.
-            peaks.append(exponents.max(axis=1))
-            exponents -= peaks[-1][:, None]
-            parts.append(row_products(_exp(exponents, -500), self.weights))
-        projections = np.vstack(parts)
-        nearest = np.concatenate(peaks) - (X**2).sum(axis=1) / (2 * self.sigma**2)
-        lengths = np.linalg.norm(projections, axis=1) * np.exp(np.minimum(nearest, 0))
-        return unit_rows(projections), lengths
+        columns, weights = dense(self.landmarks.T), dense(self.weights.T)
+        projections, nearest = np.empty((len(X), len(weights))), np.empty(len(X))
+        work = np.empty(len(self.landmarks))
+        _project(dense(X), columns, self.sigma, weights, work, projections, nearest)
+        return unit_rows(projections), np.linalg.norm(projections, axis=1) * np.exp(nearest)
+
+
+@kernel
+def _project(
+    X: Floats,
+    columns: Floats,
+    sigma: float,
+    weights: Floats,
+    work: Floats,
+    projections: Floats,
+    nearest: Floats,
+) -> None:
+    """Each row's kernel values are divided by its highest, so that a far row has a direction too.
+
+    `nearest` gets the logarithm of that. Landmarks run along the rows of `columns` and `weights`.
+    """
+    for row in range(len(X)):
+        _fill_squares(X[row], columns, work)
+        least = math.inf
+        for i in range(len(work)):
+            least = work[i] if work[i] < least else least
+        nearest[row] = least / (-2 * sigma**2)
+        _fill_gaussians(work, least, sigma)
+        for component in range(len(weights)):
+            total = 0.0
+            for i in range(len(work)):
+                total += work[i] * weights[component, i]
+            projections[row, component] = total
 
 
 def _kernel(X: Floats, landmarks: Floats, sigma: float) -> Floats:
-    exponents = square_distances(X, landmarks)
-    exponents /= -2 * sigma**2
-    return _exp(exponents, -200)
+    matrix = np.empty((len(X), len(landmarks)))
+    _fill_kernel(dense(X), dense(landmarks.T), sigma, matrix)
+    return matrix
 
 
-def _exp(exponents: Floats, floor: float) -> Floats:
-    """In place. The floor keeps subnormal numbers, which are very slow, out of later products."""
-    return np.exp(np.maximum(exponents, floor, out=exponents), out=exponents)
+@kernel
+def _fill_kernel(X: Floats, columns: Floats, sigma: float, matrix: Floats) -> None:
+    for row in range(len(X)):
+        _fill_squares(X[row], columns, matrix[row])
+        _fill_gaussians(matrix[row], 0.0, sigma)
+
+
+@inlined
+def _fill_squares(row: Floats, columns: Floats, squares: Floats) -> None:
+    for i in range(len(squares)):
+        squares[i] = 0.0
+    for j in range(len(row)):
+        value = row[j]
+        for i in range(len(squares)):
+            squares[i] += (value - columns[j, i]) * (value - columns[j, i])
+
+
+@inlined
+def _fill_gaussians(squares: Floats, less: float, sigma: float) -> None:
+    """exp(x) is exp(x / 1024) squared ten times. Unlike a call of `exp`, that vectorises."""
+    rate = -1 / (2 * sigma**2)
+    for i in range(len(squares)):
+        x = (squares[i] - less) * rate
+        x = (x if x > _FLOOR else _FLOOR) / 1024
+        value = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
+        value = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * value)))
+        for _ in range(10):
+            value *= value
+        squares[i] = value
 
 
 def _leading(values: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     kept = np.flatnonzero(values > _TINY * values[-1])[::-1]
     return values[kept], vectors[:, kept]
-
-
-def _chunks(X: Floats, size: int) -> Iterator[Floats]:
-    return (X[start : start + size] for start in range(0, max(len(X), 1), size))

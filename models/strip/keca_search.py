@@ -64,9 +64,8 @@ class Search:
             labellings = (_labels(it, X[sample]) for _, it in mixtures)
             goal = max(likelihood(X[sample], labels, len(X)) for labels in labellings)
             goal -= _TIE if earlier is None else _RETRAIN_TIE
-        candidates = self._candidates(
-            X[sample], metric, self._counts(len(sample), lumpy), len(X), goal
-        )
+        counts, gain = self._counts(len(sample), lumpy), -_TIE if earlier is None else _TIE
+        candidates = self._candidates(X[sample], metric, counts, len(X), goal, gain)
         ranked = sorted(candidates, key=lambda candidate: candidate.merit, reverse=True)
         best = ranked[0]
         if len(sample) < len(X) or self.learn_metric:  # which was searched the quick way
@@ -77,6 +76,7 @@ class Search:
         """Mixtures with one shared covariance and ever more components, and their BIC per row."""
         least, known = self.n_clusters or 2, 0 if earlier is None else len(np.unique(earlier))
         most = min(max(self.max_clusters, least), len(X) // _LEAST_ROWS)
+        most = most if known < 2 else min(most, max(known + 1, least))  # outliers are one of those
         seeds = [_STARTS * self.seed + it for it in range(_STARTS if known < 2 else _STARTS // 2)]
         mixtures = []
         for count in range(least, most + 1):
@@ -93,9 +93,18 @@ class Search:
         return mixtures
 
     def _candidates(
-        self, X: Floats, metric: Floats, counts: Sequence[int], evidence: int, goal: float
+        self,
+        X: Floats,
+        metric: Floats,
+        counts: Sequence[int],
+        evidence: int,
+        goal: float,
+        gain: float,
     ) -> Iterator[_Candidate]:
-        """From the widest kernel down, until one is as likely as `goal`, or they only get worse."""
+        """From the widest kernel down, until one is as likely as `goal`.
+
+        It also ends when the last widths fail to add `gain` to the best of those before them.
+        """
         rows, bests = X @ metric, []
         for sigma in self._sigmas(rows):
             # Without a learned metric, the eigenvalues are too crowded for the quick way.
@@ -104,7 +113,7 @@ class Search:
             yield from tried
             best = max(tried, key=lambda candidate: candidate.merit)
             bests.append(best.merit[1] if best.merit[0] and len(best.centres) > 1 else -np.inf)
-            worse = max(bests[-_PATIENCE:]) < max(bests) - _TIE
+            worse = max(bests[-_PATIENCE:]) < max(bests[:-_PATIENCE], default=-np.inf) + gain
             if self.learn_metric and not self.n_clusters and (bests[-1] >= goal or worse):
                 return
 

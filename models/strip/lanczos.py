@@ -4,8 +4,8 @@ import numpy as np
 
 from furnacewatch.models.arrays import Floats
 
-_MOST_STEPS, _CHECK_EVERY = 200, 20
-_TOLERANCE = 1e-9
+_MOST_STEPS, _CHECK_EVERY = 200, 10
+_TOLERANCE = 1e-5
 _JITTER = 1e-3  # on the diagonal; it parts the equal eigenvalues of clusters that are copies
 
 
