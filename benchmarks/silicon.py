@@ -86,13 +86,20 @@ def latest(data):
         print_standing(replay(recording, settings), settings)
 
 
-def excursions(data, part=(0.8, 1.0), *changes):
-    """At a plant's real delays. The baseline is the last 30 days' rate, as it was then known."""
-    delays = "horizon=2h", "label_delay=40m", "band=[0.25,0.65]"
-    settings, recording = load_real(data, *delays, *changes)
+def excursions(data):
+    """At a plant's real delays."""
+    settings, recording = load_real(data, "horizon=2h", "label_delay=40m", "band=[0.25,0.65]")
     replayed = replay(recording, settings)
+    times = replayed.series["scored"]["time"]
+    for part in ((0.3, 0.8), (0.8, 1.0)):
+        print("From {:.0%} to {:.0%} of the assays".format(*part))
+        print_chances(replayed, settings, slice(*(int(share * len(times)) for share in part)))
+    print_warnings(replayed.incidents, times[0], times[-1])
+
+
+def print_chances(replayed, settings, tested):
+    """The baseline is the last 30 days' rate, as it was then known."""
     scored = replayed.series["scored"]
-    tested = slice(*(int(share * len(scored)) for share in part))
     times, actual = scored["time"].dt.epoch("ms").to_numpy(), scored["actual"].to_numpy()
     stops = times.searchsorted(times - millis(settings.horizon + settings.label_delay))
     starts = times.searchsorted(times - 30 * DAY_MS)
@@ -112,8 +119,6 @@ def excursions(data, part=(0.8, 1.0), *changes):
             )
     errors = {name: mse(scored[tested], name) for name in ("predicted", "week_mean", "last_assay")}
     print("MSE:", *(f"{name} {error:.4f}" for name, error in errors.items()))
-    print_warnings(replayed.incidents, scored["time"][0], scored["time"][-1])
-    print_warnings(replayed.incidents, *scored[tested]["time"][[0, -1]])
 
 
 def print_warnings(incidents, since, until):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from furnacewatch.models.arrays import Array, Ints
 
@@ -40,13 +41,12 @@ class Ring:
         if fitting < len(rows):
             self.cells[: len(rows) - fitting] = rows[fitting:]
 
-    def push(self, row: Array | list[float] | float) -> None:
-        """Append one row."""
-        if self.total and (cell := self.total % self.capacity) < len(self.cells):
-            self.cells[cell] = row
-            self.total += 1
-        else:
-            self.append(np.array([row]))
+    def all_cells(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """Grown to the capacity, for a kernel that adds rows. Its caller then sets `total`."""
+        if len(self.cells) < self.capacity:
+            held, self.cells = self.cells, np.zeros((self.capacity, *shape), dtype)
+            self.cells[: len(held)] = held.reshape(-1, *shape)
+        return self.cells
 
     def last(self, count: int | None = None) -> Array:
         """A copy of the latest `count` rows, or of all, oldest first."""

@@ -29,7 +29,7 @@ _SEASON_HOURS = 2000
 
 
 @dataclass(slots=True)
-class Reports:
+class HourlyReports:
     """Rows in time order, one for each furnace and hour."""
 
     times: NDArray[np.int64]
@@ -89,12 +89,12 @@ class Fleet:
             for name, volume, site in zip(self.names, self._volumes, self._sites, strict=True)
         }
 
-    def take(self, hours: int) -> Reports:
+    def take(self, hours: int) -> HourlyReports:
         count, first = len(self.names), self._hours
         values = np.empty((hours, count, len(self.indicators)))
         for hour in range(hours):
             values[hour] = self._next_hour()
-        return Reports(
+        return HourlyReports(
             np.repeat(self._start_ms + HOUR_MS * np.arange(first, self._hours), count),
             np.tile(np.arange(count), hours),
             values.reshape(hours * count, -1),

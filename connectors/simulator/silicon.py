@@ -47,7 +47,7 @@ class Report(NamedTuple):
 
 
 @dataclass(slots=True)
-class Run:
+class FurnaceRun:
     times: NDArray[np.int64]
     values: NDArray[np.float64]  # rows x CHANNELS
     silicon: NDArray[np.float64]  # the truth at each row
@@ -71,7 +71,7 @@ class SiliconFurnace:
         self._next_leak = leak_days * 1440
         self._cast_end, self._taphole, self._next_sample = 120.0, 1, 20.0
 
-    def run(self, rows: int) -> Run:
+    def run(self, rows: int) -> FurnaceRun:
         times = self._start + MINUTE_MS * (self._minute + self._step * np.arange(rows))
         values, silicon = np.empty((rows, len(CHANNELS))), np.empty(rows)
         leaking, reports = np.zeros(rows, bool), []
@@ -80,7 +80,7 @@ class SiliconFurnace:
             values[row], silicon[row] = self._readings(leaking[row]), self._silicon()
             reports += self._advance(leaking[row])
         reports.sort(key=lambda report: report.arrived)
-        return Run(times, values, silicon, leaking, self._spoil(values), reports)
+        return FurnaceRun(times, values, silicon, leaking, self._spoil(values), reports)
 
     def _readings(self, leaking: bool) -> NDArray[np.float64]:
         scaled = np.concatenate([self._causes[:-1], _TOP_GAS @ self._causes])

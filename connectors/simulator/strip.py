@@ -32,7 +32,7 @@ _COILS_PER_CAMPAIGN = 24
 
 
 @dataclass(slots=True)
-class Coils:
+class RolledCoils:
     """Coils in rolling order."""
 
     values: NDArray[np.float64]  # coils x INPUTS
@@ -40,7 +40,7 @@ class Coils:
     faults: NDArray[np.int64]  # an index into FAULTS, or -1 for a sound coil
 
 
-def roll(sizes: Sequence[int] = PAPER_SIZES, seed: int = 0, off_grade: float = 0.0) -> Coils:
+def roll(sizes: Sequence[int] = PAPER_SIZES, seed: int = 0, off_grade: float = 0.0) -> RolledCoils:
     """`sizes` gives the coils of each grade, and `off_grade` the share that is spoiled."""
     random = np.random.default_rng(seed)
     values = np.vstack([_grade(grade, size, random) for grade, size in enumerate(sizes)])
@@ -48,7 +48,7 @@ def roll(sizes: Sequence[int] = PAPER_SIZES, seed: int = 0, off_grade: float = 0
     starts = random.random(len(grades)) < 1 / _COILS_PER_CAMPAIGN
     campaigns = np.cumsum(starts) + grades
     order = np.argsort(random.permutation(campaigns.max() + 1)[campaigns], kind="stable")
-    coils = Coils(values[order], grades[order], np.full(len(grades), -1))
+    coils = RolledCoils(values[order], grades[order], np.full(len(grades), -1))
     for coil in random.choice(len(grades), round(off_grade * len(grades)), replace=False):
         _spoil(coils, coil, random)
     coils.values = np.maximum(coils.values, 0.001).round(4)
@@ -68,7 +68,7 @@ def _grade(grade: int, size: int, random: np.random.Generator) -> NDArray[np.flo
     return values
 
 
-def _spoil(coils: Coils, coil: int, random: np.random.Generator) -> None:
+def _spoil(coils: RolledCoils, coil: int, random: np.random.Generator) -> None:
     coils.faults[coil] = random.integers(len(FAULTS))
     fault = FAULTS[coils.faults[coil]]
     if fault == "wrong_slab":  # another grade's steel, rolled to this grade's schedule

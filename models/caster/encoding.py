@@ -13,7 +13,7 @@ _RARE = 10
 
 
 @dataclass(slots=True)
-class Encoder:
+class SlabEncoder:
     """Standardises numbers robustly, and puts a missing one at the median.
 
     A category, given as any numeric code, becomes one 0/1 column for each common level. A rare,
@@ -26,7 +26,7 @@ class Encoder:
     levels: Floats  # the code that each column after the numbers stands for
 
     @classmethod
-    def fit(cls, X: Floats, n_numeric: int) -> "Encoder":
+    def fit(cls, X: Floats, n_numeric: int) -> "SlabEncoder":
         """The first `n_numeric` features are numbers, and the rest are categories."""
         levels = [_common(codes[~np.isnan(codes)]) for codes in X.T[n_numeric:]]
         sources = np.repeat(np.arange(X.shape[1]), [1] * n_numeric + [len(it) for it in levels])

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from furnacewatch.models.arrays import Flags, Floats, Ints
-from furnacewatch.models.caster.encoding import Encoder
+from furnacewatch.models.caster.encoding import SlabEncoder
 from furnacewatch.models.caster.relevance import impute, information_gain, mic_scores, relieff
 from furnacewatch.models.caster.risk_training import balanced, principal_components, strongest
 
@@ -48,7 +48,7 @@ def forward_risks(
     """Each method's risks for later rows, with every step fitted on the earlier ones alone."""
     rows = balanced(y, np.random.default_rng(seed))
     odds = y.sum() / (~y).sum()
-    encoder, X, y = Encoder.fit(X, n_numeric), X[rows], y[rows]
+    encoder, X, y = SlabEncoder.fit(X, n_numeric), X[rows], y[rows]
     columns, scores = encoder(X), rankings(X, y, n_numeric)
     risks = {}
     for name, _, matrix in _reductions(columns, encoder.sources, y, scores, seed):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, kernel
-from furnacewatch.models.caster.encoding import Encoder
+from furnacewatch.models.caster.encoding import SlabEncoder
 from furnacewatch.models.forest import Forest
 from furnacewatch.models.vectors import row_products
 
@@ -89,7 +89,7 @@ class Curves:
 class RiskModel:
     """The mean of its members' log-odds, calibrated to the natural defect rate."""
 
-    encoder: Encoder
+    encoder: SlabEncoder
     trees: Trees | None
     curves: Curves | None
     intercept: float  # the log-odds of a slab that has no effects

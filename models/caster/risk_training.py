@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
-from furnacewatch.models.caster.encoding import Encoder
+from furnacewatch.models.caster.encoding import SlabEncoder
 from furnacewatch.models.caster.risk import (
     CURVE_REACH,
     UNKNOWN,
@@ -40,7 +40,7 @@ _SLOPE_PRIOR, _SHIFT_PRIOR = 1.0, 0.3  # standard deviations
 _SLOPES = 0.05, 5.0
 
 
-class Choice(NamedTuple):
+class ChosenRisk(NamedTuple):
     name: str
     model: RiskModel
     held_out: Floats  # risks of the last rows, by the same method fitted without them
@@ -48,7 +48,7 @@ class Choice(NamedTuple):
 
 
 @dataclass
-class Trainer:
+class RiskTrainer:
     """Fits any candidate on labelled rows in time order. They must hold both classes."""
 
     X: Floats
@@ -69,7 +69,7 @@ class Trainer:
         good, bad = (np.bincount(self.y[rows]) / np.bincount(self.y[recent])).tolist()
         self.kept = good, bad
         self.X, self.y, self.weights = self.X[rows], self.y[rows], 0.5 ** age[rows]
-        self.encoder = Encoder.fit(self.X, self.n_numeric)
+        self.encoder = SlabEncoder.fit(self.X, self.n_numeric)
         self.columns = self.encoder(self.X)
 
     def fit(self, name: str) -> RiskModel:
@@ -142,11 +142,12 @@ class Trainer:
 
 def choose(
     X: Floats, y: Flags, n_numeric: int, candidates: Sequence[str], **options: Any
-) -> Choice:
+) -> ChosenRisk:
     """Try the candidates on the last rows, then fit the best on all rows and calibrate it.
 
     The first candidate is the favourite. Defects are rare, so a ranking on them is noisy, and
-    another wins only by a clear margin. With very few, nothing is tried. `options` go to `Trainer`.
+    another wins only by a clear margin. With very few, nothing is tried. `options` go to
+    `RiskTrainer`.
     """
     cut = len(y) - int(len(y) * _HELD_OUT)
     name, slope, shift = candidates[0], 1.0, 0.0
@@ -154,18 +155,18 @@ def choose(
     if min(_rarer(y[:cut]), _rarer(y[cut:])) >= _LEAST_TO_CHOOSE:
         # It is thinned as much as the final fit will be, so that it needs the same calibration.
         most = int(_MOST_PER_CLASS * (1 - _HELD_OUT))
-        trial = Trainer(X[:cut], y[:cut], n_numeric, most_per_class=most, **options)
+        trial = RiskTrainer(X[:cut], y[:cut], n_numeric, most_per_class=most, **options)
         lines = {}
         for rival in candidates:
             lines[rival], trials[rival] = _calibrate(trial.fit(rival), X[cut:], y[cut:])
         clear = [it for it in trials if _beats(y[cut:], trials[it], trials[name])]
         name = min(clear, key=lambda it: log_losses(y[cut:], trials[it]).sum(), default=name)
         slope, shift = lines[name]
-    model = Trainer(X, y, n_numeric, **options).fit(name)
+    model = RiskTrainer(X, y, n_numeric, **options).fit(name)
     # The trial was another forest, so the level goes on to be learned from this one's errors.
     evidence = _LEAST_TO_CHOOSE if trials else 0.0
     model = replace(model, intercept=model.intercept + shift, slope=slope, evidence=evidence)
-    return Choice(name, model, trials.get(name, np.empty(0)), trials)
+    return ChosenRisk(name, model, trials.get(name, np.empty(0)), trials)
 
 
 def undersample(y: Flags, most: int, rng: np.random.Generator) -> Ints:

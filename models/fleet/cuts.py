@@ -1,7 +1,7 @@
 """Cut points into groups that share a shape, by the least determinant of their scatter.
 
-This is the criterion of Friedman and Rubin (1967). A peer group is long in one direction, from
-badly run to well run, and k-means would cut across that instead of between the groups.
+A peer group is long in one direction, from badly run to well run, and k-means would cut across that
+instead of between the groups.
 """
 
 import math

@@ -85,7 +85,7 @@ class Grouping:
 
 
 @dataclass(slots=True)
-class Trial:
+class GroupingTrial:
     """One way of grouping, and its mean figures on held-out rows."""
 
     method: str

@@ -6,7 +6,7 @@ import numpy as np
 
 from furnacewatch.models.arrays import Array, Floats, Ints
 from furnacewatch.models.clustering.separation import distances_of, silhouette
-from furnacewatch.models.fleet.peer_groups import Grouping, Preparation, Trial
+from furnacewatch.models.fleet.peer_groups import Grouping, GroupingTrial, Preparation
 from furnacewatch.models.fleet.peer_search import PeerSearch, best_trial
 from furnacewatch.models.fleet.populations import Split, cut, find_populations
 from furnacewatch.models.fleet.reports import Reports
@@ -23,8 +23,8 @@ class PeerModel:
     grouping: Grouping
     centres: Floats  # of each group's prepared rows
     spreads: Floats  # each indicator's deviation within groups; infinite for a constant one
-    trials: list[Trial]
-    chosen: Trial | None  # None: the whole fleet is one group
+    trials: list[GroupingTrial]
+    chosen: GroupingTrial | None  # None: the whole fleet is one group
     ids: list[int] = field(default_factory=list)  # given when the model is adopted
     splits: list[Split] = field(default_factory=list)
 
@@ -83,8 +83,8 @@ class Method:
         labels, splits = find_populations(points, self.max_groups, seed)
         return labels[owners], splits
 
-    def _try_encoders(self, search: PeerSearch) -> list[Trial]:
-        trials: list[Trial] = []
+    def _try_encoders(self, search: PeerSearch) -> list[GroupingTrial]:
+        trials: list[GroupingTrial] = []
         for encoder in self.encoders:
             trials += search.try_pca() if encoder == "pca" else search.try_autoencoder()
             for trial in trials:

@@ -13,7 +13,7 @@ import numpy as np
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.clustering.mixture import fit_mixture
 from furnacewatch.models.clustering.separation import calinski_harabasz, distances_of, silhouette
-from furnacewatch.models.fleet.peer_groups import Grouping, Trial
+from furnacewatch.models.fleet.peer_groups import Grouping, GroupingTrial
 from furnacewatch.models.networks import Dense
 
 if TYPE_CHECKING:
@@ -47,10 +47,10 @@ class PeerSearch:
             held = self._sample(block, _HELD_OUT_ROWS)
             self._folds.append(_Fold(training, held, distances_of(rows[held])))
 
-    def try_pca(self) -> list[Trial]:
+    def try_pca(self) -> list[GroupingTrial]:
         return [self._trial("pca", 0.0, [self._by_pca(fold.training) for fold in self._folds])]
 
-    def try_autoencoder(self) -> list[Trial]:
+    def try_autoencoder(self) -> list[GroupingTrial]:
         """After pretraining alone, and then with each lambda."""
         networks = [self._pretrained(fold.training, 1) for fold in self._folds]
         trials, ceiling = [], _ERROR_CEILING * self._error(networks)
@@ -64,7 +64,7 @@ class PeerSearch:
             trials[-1].eligible &= self._error(branches) <= ceiling
         return trials
 
-    def fit(self, trial: Trial) -> Grouping:
+    def fit(self, trial: GroupingTrial) -> Grouping:
         """Fit a trial's method on rows from the whole period."""
         chosen = self._sample(np.arange(len(self._rows)), _FINAL_ROWS)
         if trial.method == "pca":
@@ -74,7 +74,7 @@ class PeerSearch:
 
     def _trial(
         self, method: str, weight: float, groupings: list[Grouping], error: float | None = None
-    ) -> Trial:
+    ) -> GroupingTrial:
         figures, count = [], max(len(grouping) for grouping in groupings)
         for grouping, fold in zip(groupings, self._folds, strict=True):
             rows = self._rows[fold.held_out]
@@ -85,7 +85,7 @@ class PeerSearch:
             figures.append((width, weakest, index, (groups == self._groups[fold.held_out]).mean()))
         width, weakest, index, loyalty = np.mean(figures, axis=0).tolist()
         loyal = loyalty >= _LEAST_LOYALTY
-        return Trial(method, count, weight, width, weakest, index, loyalty, error, loyal)
+        return GroupingTrial(method, count, weight, width, weakest, index, loyalty, error, loyal)
 
     def _by_pca(self, chosen: Ints) -> Grouping:
         rows = self._rows[chosen]
@@ -128,7 +128,7 @@ class PeerSearch:
         return np.sort(self._rng.choice(rows, min(most, len(rows)), replace=False))
 
 
-def best_trial(trials: Sequence[Trial]) -> Trial | None:
+def best_trial(trials: Sequence[GroupingTrial]) -> GroupingTrial | None:
     return max(
         (trial for trial in trials if trial.eligible),
         key=lambda trial: trial.silhouette + _NETWORK_EDGE * (trial.method == "pca"),

@@ -33,7 +33,7 @@ class AssayLog:
 
     def forgot(self, time: int) -> bool:
         """Whether an assay this old could be a repeat of one that is no longer held."""
-        return len(self.entries) == CAPACITY and bool(time < self.entries[0, _TIME])
+        return len(self.entries) == CAPACITY and time < self.entries.item(0, _TIME)
 
     def value_of(self, time: int, sample: int) -> float | None:
         """The latest value given for this sample."""
@@ -42,12 +42,19 @@ class AssayLog:
 
     def add(self, time: int, sample: int, value: float, known: int, *, trusted: bool) -> None:
         """An assay that is not trusted is held only so that its repeat is recognised."""
+        if self.forgot(time):
+            return
         for place in self._find(time, sample):
             self.entries[place, _UNTIL] = min(self.entries[place, _UNTIL], known)
-        entry = [[time, sample, value, known, math.inf if trusted else known]]
-        place = int(self.entries[:, _TIME].searchsorted(time, side="right"))
-        entries = np.concatenate([self.entries[:place], entry, self.entries[place:]])
-        self.entries = entries[-CAPACITY:]
+        place, entry = self._place_after(time), (time, sample, value, known, known)
+        if len(self.entries) < CAPACITY:
+            self.entries = np.insert(self.entries, place, entry, axis=0)
+        else:  # the oldest goes. Only an overlap in one dimension is moved without a copy
+            cells, place = self.entries.reshape(-1), place - 1
+            cells[: place * len(entry)] = cells[len(entry) : (place + 1) * len(entry)]
+            self.entries[place] = entry
+        if trusted:
+            self.entries[place, _UNTIL] = math.inf
 
     def latest(self) -> tuple[int, float] | None:
         """The sample time and value of the newest assay that stands."""
@@ -75,12 +82,20 @@ class AssayLog:
         The level is a half-hour average up to the last assay. The scale is the usual step
         between two assays.
         """
-        summaries = np.zeros((len(times), WIDTH))
-        _summarise(self.entries, times, summaries)
+        summaries = np.empty((len(times), WIDTH))
+        self.summarise_into(times, summaries)
         return summaries
 
+    def summarise_into(self, times: Ints, summaries: Floats) -> None:
+        _summarise(self.entries, times, summaries)
+
+    def _place_after(self, time: int) -> int:
+        if not len(self.entries) or time >= self.entries.item(-1, _TIME):
+            return len(self.entries)
+        return int(self.entries[:, _TIME].searchsorted(time, side="right"))
+
     def _find(self, time: int, sample: int) -> list[int]:
-        if not len(self.entries) or time > self.entries[-1, _TIME]:
+        if not len(self.entries) or time > self.entries.item(-1, _TIME):
             return []
         start, stop = self.entries[:, _TIME].searchsorted((time, time + 1))
         return [place for place in range(start, stop) if self.entries[place, _SAMPLE] == sample]
@@ -149,7 +164,7 @@ def _decay(x: float) -> float:
 @kernel
 def _summary(entries: Floats, now: int, sums: Floats, out: Floats) -> float:
     """Fills in all but the age, and returns the hour of the newest assay."""
-    sums[:] = 0.0
+    sums[:], out[:] = 0.0, 0.0
     count, newest, later_time, later_value = 0, 0.0, 0.0, 0.0
     recency, squares, steps = 1.0, 0.0, 0.0
     for i in range(entries.shape[0] - 1, -1, -1):

@@ -1,14 +1,28 @@
 """Rows stamped with the time at which they became known, so that the past can be asked again."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from furnacewatch.models.arrays import Array, Ints, kernel
+from furnacewatch.models.arrays import Array, Ints, inlined, kernel
 from furnacewatch.models.ring import Ring
 
 HOUR = 3_600_000  # times are epoch milliseconds
+EVER = 2**61
+
+
+class DatedCells(NamedTuple):
+    """A `Dated` as a kernel takes it."""
+
+    times: Ints
+    rows: Array
+    total: Ints  # one number
+    slot: int
 
 
 @dataclass(slots=True)
@@ -33,38 +47,24 @@ class Dated:
             self.times.append(times)
             self.rows.append(rows)
 
-    def push(self, time: int, row: Array | list[float] | float) -> None:
-        """Add one row."""
-        if not self.slot or time // self.slot > self._last_slot():
-            self.times.push(time)
-            self.rows.push(row)
+    def latest(self, time: int, within: int = EVER) -> Array | None:
+        """A view of the last row known before `time`, unless it is too old."""
+        total = self.times.total
+        cell = latest_cell(self.times.cells, total, time, within) if total else -1
+        return self.rows.cells[cell] if cell >= 0 else None
 
-    def before(self, time: int, count: int) -> Array:
-        """The latest `count` rows known before `time`, oldest first. It may be a view."""
-        stop, cells = self._first_from(time), self.rows.cells
-        count, end = min(count, stop - self.times.first), stop % self.rows.capacity
-        if count <= end:
-            return cells[end - count : end]
-        return np.concatenate([cells[end - count :], cells[:end]])
-
-    def latest(self, time: int, within: float = math.inf) -> Array | None:
-        """The last row known before `time`, unless it is too old."""
-        number = self._first_from(time) - 1
-        found = number >= self.times.first and self._time(number) > time - within
-        return self.rows.cells[number % self.rows.capacity].copy() if found else None
-
-    def _time(self, number: int) -> int:
-        return int(self.times.item(number))
-
-    def _first_from(self, time: int) -> int:
-        times = self.times
-        return first_from(times.cells, times.first, times.total, time) if times.total else 0
-
-    def _last_slot(self) -> float:
-        return self._time(self.times.total - 1) // self.slot if self.times.total else -math.inf
+    @contextmanager
+    def cells(
+        self, shape: tuple[int, ...] = (), dtype: DTypeLike = np.float64
+    ) -> Iterator[DatedCells]:
+        """For a kernel that adds rows of this shape and type."""
+        times, total = self.times.all_cells((), np.int64), np.array([self.times.total])
+        yield DatedCells(times, self.rows.all_cells(shape, dtype), total, self.slot)
+        self.times.total = self.rows.total = total.item()
 
     def _first_in_slots(self, times: Ints) -> list[int]:
-        first, filled = [], self._last_slot()
+        first, total = [], self.times.total
+        filled = int(self.times.item(total - 1)) // self.slot if total else -math.inf
         for row, time in enumerate(times.tolist()):
             if time // self.slot > filled:
                 filled = time // self.slot
@@ -82,3 +82,30 @@ def first_from(times: Ints, first: int, total: int, time: int) -> int:
         else:
             total = middle
     return first
+
+
+@kernel
+def latest_cell(times: Ints, total: int, time: int, within: int) -> int:
+    """That of the last row known before `time`, or -1 if there is none so recent."""
+    first = max(total - len(times), 0)
+    number = first_from(times, first, total, time) - 1
+    cell = number % len(times)
+    return cell if number >= first and times[cell] > time - within else -1
+
+
+@inlined
+def span(dated: DatedCells, time: int, count: int) -> tuple[int, int]:
+    """The range of numbers of the latest `count` rows known before `time`."""
+    first = max(dated.total[0] - len(dated.times), 0)
+    stop = first_from(dated.times, first, dated.total[0], time)
+    return max(stop - count, first), stop
+
+
+@inlined
+def next_cell(dated: DatedCells, time: int) -> int:
+    """Stamp a new row, and return its cell. That is -1 if its slot already has a row."""
+    total, size = int(dated.total[0]), len(dated.times)
+    if dated.slot and total and time // dated.slot <= dated.times[(total - 1) % size] // dated.slot:
+        return -1
+    dated.times[total % size], dated.total[0] = time, total + 1
+    return total % size

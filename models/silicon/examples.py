@@ -14,25 +14,21 @@ WEEK_MEAN = SERVED + 1  # an example also notes this baseline
 
 
 @dataclass(slots=True)
-class Inputs:
+class ForecastInputs:
     """One row per forecast, holding only what was known when it was issued."""
 
     assays: Array  # a summary from `AssayLog`
-    moves: Array  # from `Trail`, channel by channel
+    moves: Array  # from `ProcessAverages`, channel by channel
     sequences: Array  # rows x hours x inputs, for the LSTM; no hours without it
     online: Array  # the online regression's forecast
 
     def __len__(self) -> int:
         return len(self.assays)
 
-    @classmethod
-    def joined(cls, parts: list["Inputs"]) -> "Inputs":
-        if len(parts) == 1:
-            return parts[0]
-        return cls(*(np.concatenate([getattr(it, name) for it in parts]) for name in cls.__slots__))
-
-    def take(self, rows: slice | Array) -> "Inputs":
-        return Inputs(self.assays[rows], self.moves[rows], self.sequences[rows], self.online[rows])
+    def take(self, rows: slice | Array) -> "ForecastInputs":
+        return ForecastInputs(
+            self.assays[rows], self.moves[rows], self.sequences[rows], self.online[rows]
+        )
 
 
 @dataclass(slots=True)
@@ -43,7 +39,7 @@ class Examples:
     samples: Ints  # tell apart the assays of one time
     actual: Floats
     forecasts: Array  # each candidate's, the served one and the week's mean; NaN for none
-    inputs: Inputs
+    inputs: ForecastInputs
 
     def __len__(self) -> int:
         return len(self.times)
@@ -106,9 +102,16 @@ class ExampleRing:
         values.put(numbers, actual)
         return len(numbers) > 0
 
+    def scores(self, count: int) -> tuple[Floats, Array]:
+        """The latest assays that had a forecast, by sample time, and the forecasts for them."""
+        times, _, actual, forecasts = (it.last(count) for it in self.columns[:4])
+        forecasts, order = forecasts.reshape(-1, WEEK_MEAN + 1), times.argsort(kind="stable")
+        order = order[~np.isnan(actual + forecasts[:, SERVED])[order]]
+        return actual[order], forecasts[order]
+
     def last(self, count: int | None = None) -> Examples:
         times, samples, actual, forecasts, *inputs = (it.last(count) for it in self.columns)
         examples = Examples(
-            times, samples, actual, forecasts.reshape(-1, WEEK_MEAN + 1), Inputs(*inputs)
+            times, samples, actual, forecasts.reshape(-1, WEEK_MEAN + 1), ForecastInputs(*inputs)
         )
         return examples.take(~np.isnan(actual))

@@ -22,7 +22,7 @@ from furnacewatch.models.silicon.examples import (
     SERVED,
     TREES,
     Examples,
-    Inputs,
+    ForecastInputs,
 )
 from furnacewatch.models.silicon.ridge import MOVES, PLAIN, SCALING_ROWS, Ridge, ridge_terms
 
@@ -51,7 +51,7 @@ class Forecaster:
     trees_mend_ridge: bool = False  # they forecast its error; in release 0.2.0, the whole change
     pull: float = 0.0  # the share of the way that the blend is drawn towards the slowest average
 
-    def predict(self, inputs: Inputs) -> Floats:
+    def predict(self, inputs: ForecastInputs) -> Floats:
         """Each candidate's forecast, NaN for one that was not fitted, and then the blend's."""
         digest = _digest(self.ridge, self.strongest, ridge_terms(inputs))
         forecasts = np.full((len(inputs), SERVED + 1), np.nan)

@@ -1,28 +1,44 @@
 """Forecast intervals from the ranks of recent errors (split conformal, scaled by volatility)."""
 
 import math
-from statistics import NormalDist
 
-from furnacewatch.models.arrays import Array
+from furnacewatch.models.arrays import Floats, inlined, kernel
 
 ERRORS = 500  # that set an interval
 
 
+@inlined
 def error_scale(step: float, age: float) -> float:
     """Errors grow with the usual step between assays, and with the last one's age in hours."""
     return step * math.sqrt(1 + min(age, 24.0) / 4)
 
 
-def error_limits(errors: Array, confidence: float) -> tuple[float, float]:
-    """Two scaled errors between which the next one falls with this probability.
+@kernel
+def error_limits(
+    errors: Floats, first: int, stop: int, tail: float, fallback: float, work: Floats
+) -> tuple[float, float]:
+    """Two scaled errors, beyond each of which the next falls with the probability `tail`.
 
-    Until there are enough errors to rank, they are those of a normal distribution.
+    `errors` is a ring. With too few from `first` to `stop` to rank, both are `fallback` from 0.
     """
-    tail = (1 - confidence) / 2
-    rank = math.floor(tail * (len(errors) + 1) + 1e-9)
+    rank = math.floor(tail * (stop - first + 1) + 1e-9)
     if rank < 1:
-        limit = 1.25 * NormalDist().inv_cdf(1 - tail)
-        return -limit, limit
-    ranked = errors.copy()
-    ranked.sort()
-    return min(ranked.item(rank - 1), 0.0), max(ranked.item(-rank), 0.0)
+        return -fallback, fallback
+    low = _ranked(errors, first, stop, 1.0, work[:rank])
+    return min(low, 0.0), max(-_ranked(errors, first, stop, -1.0, work[:rank]), 0.0)
+
+
+@inlined
+def _ranked(errors: Floats, first: int, stop: int, sign: float, least: Floats) -> float:
+    """Fills `least` with the least errors times `sign`, in order. Returns the last of them."""
+    least[:] = math.inf
+    cell, last = first % len(errors), len(least) - 1
+    for _ in range(stop - first):
+        error, place = sign * errors[cell], last
+        if error < least[last]:
+            while place and least[place - 1] > error:
+                least[place] = least[place - 1]
+                place -= 1
+            least[place] = error
+        cell = cell + 1 if cell + 1 < len(errors) else 0
+    return float(least[last])

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.silicon.assay_log import DEVIATIONS, LEVEL, SCALE, AssayLog
+from furnacewatch.models.arrays import Array, Floats, Ints
+from furnacewatch.models.silicon.assay_log import DEVIATIONS, LEVEL, SCALE, WIDTH, AssayLog
 from furnacewatch.models.silicon.dated import HOUR, Dated
-from furnacewatch.models.silicon.examples import Inputs
-from furnacewatch.models.silicon.online import online_forecast, online_step
-from furnacewatch.models.silicon.trail import BANDS, Trail
+from furnacewatch.models.silicon.examples import ForecastInputs
+from furnacewatch.models.silicon.online import follow_online
+from furnacewatch.models.silicon.process import BANDS, ProcessAverages
+from furnacewatch.models.silicon.requests import Requests
 
 SLOT = HOUR // 6
 REACH = 72 * HOUR  # how far back the process can be recalled
@@ -18,8 +19,8 @@ _STALE_PROCESS = 12 * HOUR
 
 
 @dataclass(slots=True)
-class Knowledge:
-    trail: Trail
+class KnownPast:
+    trail: ProcessAverages
     moves: Dated
     assays: AssayLog
     online: Floats  # the online regression's weights now
@@ -27,9 +28,9 @@ class Knowledge:
     sequence_hours: int
 
     @classmethod
-    def blank(cls, channels: int, *, sequences: bool) -> "Knowledge":
+    def blank(cls, channels: int, *, sequences: bool) -> "KnownPast":
         return cls(
-            Trail.blank(channels),
+            ProcessAverages.blank(channels),
             Dated.blank(REACH // SLOT, SLOT),
             AssayLog(),
             np.zeros(DEVIATIONS.stop - DEVIATIONS.start + channels * BANDS),
@@ -45,29 +46,43 @@ class Knowledge:
         self.moves.add(known, stored)
         return cleaned, stored.astype(np.float64)
 
-    def inputs_now(self, known: Ints, moves: Floats) -> Inputs:
-        """For forecasts issued as rows that `follow` has taken become known."""
-        return self._inputs(known + 1, moves, self.online)
+    def blank_inputs(self, count: int) -> ForecastInputs:
+        channels = len(self.trail.averages)
+        return ForecastInputs(
+            np.empty((count, WIDTH)),
+            np.empty((count, channels * BANDS)),
+            np.empty((count, self.sequence_hours, 1 + channels)),
+            np.empty(count),
+        )
 
-    def inputs_before(self, time: int, row_known: int) -> Inputs:
-        """For one forecast, from what was known before `time`. No row after `row_known` counts."""
-        weights = self.past_online.latest(time)
-        online = np.zeros_like(self.online) if weights is None else weights.astype(np.float64)
-        return self._inputs(np.array([time]), self._moves_before(time, row_known)[None], online)
+    def recall_rows(self, known: Ints, moves: Floats, inputs: ForecastInputs, first: int) -> None:
+        """Fill in inputs from `first` on, as they are when rows that `follow` took become known."""
+        own = slice(first, first + len(known))
+        inputs.moves[own] = moves
+        self.assays.summarise_into(known + 1, inputs.assays[own])
+        if self.sequence_hours:
+            inputs.sequences[own] = self._sequences(known + 1, inputs.assays[own], moves)
 
-    def learn_online(self, inputs: Inputs, actual: float, known: int) -> None:
-        self.online = online_step(self.online, inputs.assays, inputs.moves, actual)
-        self.past_online.push(known, self.online.astype(np.float32))
+    def recall(self, time: int, row_known: int, inputs: ForecastInputs, place: int) -> None:
+        """Fill in one input, from what was known before `time`. No row after `row_known` counts."""
+        own, times = slice(place, place + 1), np.array([time])
+        inputs.moves[place] = self._moves_before(time, row_known)
+        self.assays.summarise_into(times, inputs.assays[own])
+        if self.sequence_hours:
+            inputs.sequences[own] = self._sequences(times, inputs.assays[own], inputs.moves[own])
 
-    def _inputs(self, times: Ints, moves: Floats, online: Floats) -> Inputs:
-        assays = self.assays.summarise(times)
-        sequences = self._sequences(times, assays, moves)
-        return Inputs(assays, moves, sequences, online_forecast(online, assays, moves))
+    def follow_online(self, requests: Requests, inputs: ForecastInputs, *, learning: bool) -> None:
+        """Fill in the online regression's forecasts, and let it learn the lessons among them."""
+        weights, work = self.online, np.empty_like(self.online)
+        with self.past_online.cells(weights.shape, np.float32) as past:
+            follow_online(
+                requests, inputs.assays, inputs.moves, learning, weights, past, work, inputs.online
+            )
 
-    def _moves_before(self, time: int, row_known: int = 2**62) -> Floats:
+    def _moves_before(self, time: int, row_known: int = 2**62) -> Array:
         until = min(time, row_known + 1)
         moves = self.moves.latest(until, _STALE_PROCESS - (time - until))
-        return np.zeros(len(self.trail.averages) * BANDS) if moves is None else moves.astype(float)
+        return np.zeros(len(self.trail.averages) * BANDS) if moves is None else moves
 
     def _sequences(self, times: Ints, assays: Floats, moves: Floats) -> Floats:
         """Hour by hour: silicon against its level now, and each channel against its usual."""
@@ -77,6 +92,6 @@ class Knowledge:
             earlier, step = times - back * HOUR, sequences[:, -1 - back]
             change = self.assays.summarise(earlier)[:, LEVEL] - assays[:, LEVEL]
             step[:, 0] = np.nan_to_num(change / assays[:, SCALE]).clip(-4, 4)
-            then = np.array([*map(self._moves_before, earlier.tolist())]) if back else moves
+            then = np.array([*map(self._moves_before, earlier.tolist())], float) if back else moves
             step[:, 1:] = then.reshape(len(times), channels, BANDS).sum(axis=2) / BANDS
         return sequences

@@ -8,7 +8,7 @@ import numpy as np
 from furnacewatch.models.arrays import Floats, dense, kernel
 from furnacewatch.models.scaler import Scaler
 from furnacewatch.models.silicon.assay_log import AGE, DEVIATIONS, GAPS, LEVEL, SCALE, WIDTH
-from furnacewatch.models.silicon.examples import Inputs
+from furnacewatch.models.silicon.examples import ForecastInputs
 
 _ASSAY_PENALTIES = (30.0, 100.0, 300.0, 1000.0)
 _MOVE_PENALTIES = (30.0, 100.0, 300.0, 1000.0, 3000.0)
@@ -28,7 +28,7 @@ _TIMED = _NEARNESS + len(_TIMING)
 MOVES = _TIMED + len(_LEADING) * len(_TIMING)
 
 
-def ridge_terms(inputs: Inputs) -> Floats:
+def ridge_terms(inputs: ForecastInputs) -> Floats:
     """Plain terms, bent and timed ones, then the moves.
 
     A lone jump is mostly sampling noise, hence the bent terms. An assay says less as it ages, and

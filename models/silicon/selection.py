@@ -20,7 +20,7 @@ _BINS = 10
 
 
 @dataclass(slots=True)
-class Selection:
+class SelectedLabels:
     """Each array but `intervals` has one entry per period."""
 
     assays: Ints  # the index of the chosen assay, or -1
@@ -40,7 +40,7 @@ def period_means(times: Ints, values: Floats, period: int) -> tuple[Ints, Floats
 
 def select_labels(
     periods: Ints, rows: Floats, assay_periods: Ints, assays: Floats, k: int = 5, seed: int = 0
-) -> Selection:
+) -> SelectedLabels:
     """`periods` numbers the rows, in rising order. The assays are in time order."""
     clusters = _clusters(np.nan_to_num(Scaler.fit(rows)(rows)), k, seed)
     intervals = np.full((k, 2, 2), np.nan)
@@ -73,7 +73,7 @@ def frequent_intervals(assays: Floats) -> Floats:
 
 def choose_assays(
     periods: Ints, clusters: Ints, intervals: Floats, assay_periods: Ints, assays: Floats
-) -> Selection:
+) -> SelectedLabels:
     """No period gets an assay from before it, and no assay is used twice."""
     chosen, rules = np.full(len(periods), -1), np.full(len(periods), RARE)
     bounds = np.searchsorted(assay_periods, periods[:, None] + np.arange(3))
@@ -90,7 +90,7 @@ def choose_assays(
         else:
             borrowed = chosen[row] = offered[place]
             rules[row] = BORROWED
-    return Selection(chosen, rules, clusters, intervals)
+    return SelectedLabels(chosen, rules, clusters, intervals)
 
 
 def _most_typical(assays: Floats, intervals: Floats) -> tuple[int, int]:

@@ -36,14 +36,14 @@ class Coils:
 
 
 @dataclass(slots=True)
-class Encoder:
+class CoilEncoder:
     """Turns coils into the rows that are clustered."""
 
     scaler: Scaler
     levels: list[Ints]  # each category's common values
 
     @classmethod
-    def fit(cls, coils: Coils) -> "Encoder":
+    def fit(cls, coils: Coils) -> "CoilEncoder":
         levels = []
         for column in coils.categories.T:
             codes, counts = np.unique(column[column != NO_TEXT], return_counts=True)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.scaler import Scaler
-from furnacewatch.models.strip.keca_search import Search
+from furnacewatch.models.strip.keca_search import KecaSearch
 from furnacewatch.models.vectors import row_products
 
 
@@ -103,7 +103,7 @@ class KECAClustering(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ig
     def _standard(self, rows: Floats) -> Floats:
         return rows - self.scaler_.centre if self.scaling == "none" else self.scaler_(rows)
 
-    def _checked_search(self) -> Search:
+    def _checked_search(self) -> KecaSearch:
         if self.n_clusters is not None:
             check_scalar(self.n_clusters, "n_clusters", Integral, min_val=1)
         check_scalar(self.max_clusters, "max_clusters", Integral, min_val=1)
@@ -114,7 +114,7 @@ class KECAClustering(ClusterMixin, TransformerMixin, BaseEstimator):  # type: ig
             raise ValueError(f"scaling must be learned, standard or none, not {self.scaling!r}")
         if self.search not in ("likelihood", "paper"):
             raise ValueError(f"search must be likelihood or paper, not {self.search!r}")
-        return Search(
+        return KecaSearch(
             self.n_clusters,
             self.max_clusters,
             self.sigma,

@@ -38,7 +38,7 @@ class _Candidate(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class KecaSearch:
     """How to fit. The fields are those of `KECAClustering`."""
 
     n_clusters: int | None = None

@@ -7,9 +7,9 @@ import numpy as np
 
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.scaler import centre_and_scale
-from furnacewatch.models.strip.coils import NO_TEXT, Coils, Encoder
+from furnacewatch.models.strip.coils import NO_TEXT, CoilEncoder, Coils
 from furnacewatch.models.strip.keca_map import KecaMap, Placement
-from furnacewatch.models.strip.keca_search import Search
+from furnacewatch.models.strip.keca_search import KecaSearch
 from furnacewatch.models.strip.novelty import Novelty
 
 LEAST_COILS = 10  # of a grade, before it is given a cluster
@@ -43,7 +43,7 @@ class Screening(NamedTuple):
 
 @dataclass(slots=True)
 class Screen:
-    encoder: Encoder
+    encoder: CoilEncoder
     keca: KecaMap
     means: Floats  # of each cluster's encoded rows
     normals: list[Novelty]  # of each cluster's coils
@@ -127,7 +127,7 @@ class Screen:
 
 
 def fit_screen(
-    coils: Coils, encoder: Encoder, search: Search, focus: Ints, earlier: Ints | None
+    coils: Coils, encoder: CoilEncoder, search: KecaSearch, focus: Ints, earlier: Ints | None
 ) -> Screen:
     """Only the coils in `focus` are clustered. `earlier` holds their clusters so far."""
     rows = np.nan_to_num(encoder(coils))

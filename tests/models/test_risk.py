@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from furnacewatch.connectors.packing import pack, unpack
 from furnacewatch.daemon.monitors.caster.settings import CANDIDATES
 from furnacewatch.models.caster.risk import RiskModel, logistic, pr_auc, roc_auc
-from furnacewatch.models.caster.risk_training import Trainer, choose
+from furnacewatch.models.caster.risk_training import RiskTrainer, choose
 
 
 def slabs(count, odds=-4.0):
@@ -29,7 +29,7 @@ def test_areas_match_scikit_learn_with_ties():
 @pytest.mark.parametrize("name", CANDIDATES)
 def test_each_candidate_learns_the_cause_and_serves_row_by_row(name):
     X, y = slabs(2000)
-    model = unpack(pack(Trainer(X[:1000], y[:1000], 4, n_trees=30).fit(name)), RiskModel)
+    model = unpack(pack(RiskTrainer(X[:1000], y[:1000], 4, n_trees=30).fit(name)), RiskModel)
     X[1000:1003] = [[1e308] * 5, [np.nan] * 5, [0, 0, 0, 0, 44]]
     risks, effects = model.assess(X[1000:])
     assert ((risks > 0) & (risks < 1)).all()
@@ -41,7 +41,7 @@ def test_each_candidate_learns_the_cause_and_serves_row_by_row(name):
 @pytest.mark.parametrize("name", CANDIDATES)
 def test_constant_features_give_the_base_rate(name):
     X, y = np.tile([1.0, np.nan, 5], (200, 1)), np.arange(200) % 10 == 0
-    risks = Trainer(X, y, 2, n_trees=10).fit(name).assess(X)[0]
+    risks = RiskTrainer(X, y, 2, n_trees=10).fit(name).assess(X)[0]
     assert risks == pytest.approx(0.1, abs=0.03)
 
 
@@ -79,7 +79,7 @@ def test_learning_does_not_depend_on_how_the_rows_are_batched(name):
 
 def test_the_regression_is_scikit_learns():
     X, y = slabs(1000)
-    trainer = Trainer(X, y, 4)
+    trainer = RiskTrainer(X, y, 4)
     columns = trainer.columns.clip(-3, 3)
     theirs = LogisticRegression(C=0.02, tol=1e-10, max_iter=1000)
     theirs.fit(np.hstack([columns, columns**2 / 2]), trainer.y, trainer.weights)
@@ -95,5 +95,5 @@ def test_a_rival_that_is_clearly_better_forward_in_time_is_chosen():
 def test_a_long_run_of_defects_still_leaves_both_classes_to_learn_from():
     X, y = slabs(6000)
     y[-1300:] = True
-    risks = Trainer(X, y, 4, n_trees=5).fit("extra_trees").assess(X[:50])[0]
+    risks = RiskTrainer(X, y, 4, n_trees=5).fit("extra_trees").assess(X[:50])[0]
     assert ((risks > 0) & (risks < 1)).all()

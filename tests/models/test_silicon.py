@@ -6,14 +6,23 @@ from scipy.stats import expon
 from furnacewatch.connectors.packing import pack
 from furnacewatch.models.silicon import assay_log, selection
 from furnacewatch.models.silicon.assay_log import AssayLog
-from furnacewatch.models.silicon.dated import HOUR, Dated
-from furnacewatch.models.silicon.examples import CANDIDATES, ONLINE, RIDGE, TREES, Examples, Inputs
+from furnacewatch.models.silicon.dated import HOUR, Dated, next_cell, span
+from furnacewatch.models.silicon.examples import (
+    CANDIDATES,
+    ONLINE,
+    RIDGE,
+    TREES,
+    Examples,
+    ForecastInputs,
+)
 from furnacewatch.models.silicon.excursions import ErrorRecord, widening
+from furnacewatch.models.silicon.excursions import chances as chances_of
 from furnacewatch.models.silicon.forecaster import choose_blend
 from furnacewatch.models.silicon.intervals import error_limits
-from furnacewatch.models.silicon.online import online_step
+from furnacewatch.models.silicon.online import follow_online
+from furnacewatch.models.silicon.process import ProcessAverages
+from furnacewatch.models.silicon.requests import LESSON, Requests
 from furnacewatch.models.silicon.skill import direction_accuracy, skill
-from furnacewatch.models.silicon.trail import Trail
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -44,13 +53,14 @@ def test_dated_rows_are_found_strictly_before_a_time():
     times = np.array([1, 5, 12, 25, 26, 31])
     dated.add(times[:4], times[:4])
     dated.add(times[4:], times[4:])
-    assert dated.before(31, 5).tolist() == [12, 25]
     assert [dated.latest(time, within=20) for time in (12, 13, 32, 99)] == [None, 12, 31, None]
 
 
 def follow(values, minutes=60):
     values = np.asarray(values, float).reshape(len(values), -1)
-    return Trail.blank(values.shape[1]).follow(np.arange(len(values)) * minutes * 60_000, values)
+    return ProcessAverages.blank(values.shape[1]).follow(
+        np.arange(len(values)) * minutes * 60_000, values
+    )
 
 
 def test_moves_depend_on_neither_the_unit_nor_much_on_the_row_spacing():
@@ -91,14 +101,16 @@ def test_a_channel_that_comes_to_life_gets_a_new_spread():
 def test_online_steps_equal_one_river_regression_that_keeps_its_weights():
     rng = np.random.default_rng(0)
     regression = linear_model.LinearRegression(optim.SGD(0.002), intercept_lr=0.0)
-    weights = np.zeros(15)
-    for _ in range(100):
+    weights, past = np.zeros(15), Dated.blank(4)
+    for time in range(100):
         assays, moves = rng.normal(0, 0.05, (1, assay_log.WIDTH)), rng.normal(size=(1, 4))
         assays[0, [assay_log.LEVEL, assay_log.SCALE]] = 0.45, 0.1
         actual = 0.45 + 0.03 * moves[0, 0]
         features = np.append(assays[0, assay_log.DEVIATIONS] / 0.1, 1.5 * moves)
         regression.learn_one(dict(enumerate(features)), actual * 10 - 4.5)
-        weights = online_step(weights, assays, moves, actual)
+        lesson = Requests(*(np.array([it]) for it in (LESSON, time, time, actual)))
+        with past.cells((15,), np.float32) as cells:
+            follow_online(lesson, assays, moves, True, weights, cells, np.empty(15), np.empty(1))
     assert weights == pytest.approx([regression.weights[i] for i in range(15)])
     assert weights[11] > 0.05
 
@@ -108,7 +120,7 @@ def test_the_blend_weighs_independent_errors_by_their_precision():
     forecasts = np.full((count, len(CANDIDATES) + 1), np.nan)
     forecasts[:, [ONLINE, RIDGE]] = rng.normal(0, [0.2, 0.1], (count, 2))
     forecasts[-10:, TREES] = 0  # perfect, but with too short a record
-    inputs = Inputs(np.ones((count, assay_log.WIDTH)), *np.empty((3, count, 0)))
+    inputs = ForecastInputs(np.ones((count, assay_log.WIDTH)), *np.empty((3, count, 0)))
     examples = Examples(np.arange(count), *np.zeros((2, count)), forecasts, inputs)
     allowed = np.ones(len(CANDIDATES), bool)
     assert choose_blend(examples, allowed) == pytest.approx([0, 0.2, 0.8, 0, 0, 0], abs=0.03)
@@ -118,7 +130,7 @@ def test_the_blend_weighs_independent_errors_by_their_precision():
 @pytest.mark.parametrize("count", [19, 99, 500])
 def test_ranked_errors_cover_a_skewed_next_one_as_promised(count):
     draws = np.random.default_rng(0).exponential(size=(3000, count + 1)) - 1
-    limits = np.array([error_limits(row[:-1], 0.9) for row in draws])
+    limits = np.array([error_limits(row, 0, count, 0.05, 9.0, np.empty(count)) for row in draws])
     covered = (limits[:, 0] <= draws[:, -1]) & (draws[:, -1] <= limits[:, 1])
     assert covered.mean() == pytest.approx(0.9, abs=0.015)
 
@@ -191,26 +203,48 @@ def test_the_chances_of_leaving_a_band_come_true_for_skewed_errors_of_changing_s
     actual = forecasts * np.exp(sizes * (rng.exponential(size=count) - 1))
     chances = np.empty((count, 2))
     for row, time in enumerate(range(0, count * HOUR, HOUR)):
-        chances[row] = record.chances(time, forecasts[row], 1.0, (0.3, 0.65))
+        chances[row] = chances_of(record.cells(), row, time, forecasts[row], 1.0, 0.3, 0.65)
         record.add(time, time + 1, forecasts[row], actual[row], 1.0)
     truths = expon.cdf(np.log([0.3, 0.65] / forecasts[:, None]) / sizes[:, None] + 1)
     truths[:, 1] = 1 - truths[:, 1]
+    month = np.convolve(actual < 0.3, np.ones(720) / 720)[:count]
+    truths[:, 0] += 0.2 * (month - truths[:, 0])
     assert np.abs(chances - truths)[500:].mean() < 0.02
     assert chances.mean(axis=0) == pytest.approx(truths.mean(axis=0), rel=0.15)
-    inputs = Inputs(np.ones((3, assay_log.WIDTH)), np.full((3, 8), 0.25), *np.empty((2, 3, 0)))
+    inputs = ForecastInputs(
+        np.ones((3, assay_log.WIDTH)), np.full((3, 8), 0.25), *np.empty((2, 3, 0))
+    )
     inputs.assays[1, assay_log.AGE], inputs.moves[2] = 30, -3
     assert widening(inputs) == pytest.approx([1, 3**0.5, (3.1 / 0.35) ** 0.25])
     fresh, stale = (
-        record.chances(count * HOUR, 0.45, it, (0, 0.65)) for it in widening(inputs)[:2]
+        chances_of(record.cells(), count, count * HOUR, 0.45, it, 0.0, 0.65)
+        for it in widening(inputs)[:2]
     )
     assert fresh[0] == 0 < fresh[1] < stale[1]
+
+
+def test_the_low_side_leans_on_the_last_months_rate_of_the_assays_that_were_kept():
+    record = ErrorRecord()
+    for hour in range(1000):
+        exact = 0.2 if hour % 4 == 0 or hour < 280 else 0.5
+        record.add(hour * HOUR, hour * HOUR, exact, exact, 1.0)
+
+    def low():
+        return chances_of(record.cells(), 1000, 1000 * HOUR, 0.5, 1.0, 0.25, 0.65)[0]
+
+    assert low() == pytest.approx(0.2 / 4, abs=0.001)
+    record.assays[:] = 0  # as in a store of an earlier release
+    assert low() < 0.001
 
 
 @pytest.mark.parametrize("capacity", [1, 5, 8])
 def test_rows_pushed_singly_are_those_added_together(capacity):
     times, singly, together = np.arange(0, 60, 3), *(Dated.blank(capacity, 4) for _ in range(2))
-    for count, time in enumerate(times.tolist(), 1):
-        singly.push(time, 2.0 * time)
-        assert singly.before(time + 1, 4).tolist() == singly.rows.last(4).tolist(), count
+    for time in times.tolist():
+        with singly.cells() as cells:
+            if (cell := next_cell(cells, time)) >= 0:
+                cells.rows[cell] = 2.0 * time
+            numbers = np.arange(*span(cells, time + 1, 4))
+        assert singly.rows.get(numbers).tolist() == singly.rows.last(4).tolist()
     together.add(times, 2.0 * times)
     assert pack(singly) == pack(together)

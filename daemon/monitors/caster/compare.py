@@ -24,7 +24,7 @@ from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.caster import reductions
 from furnacewatch.models.caster.relevance import mic_scores
 from furnacewatch.models.caster.risk import DEFECT, UNKNOWN, pr_auc, roc_auc
-from furnacewatch.models.caster.risk_training import Trainer, balanced
+from furnacewatch.models.caster.risk_training import RiskTrainer, balanced
 
 _LEAST_PER_CLASS = 20
 _FIRST_SCORED = 0.4
@@ -149,7 +149,7 @@ def _fair_table(slabs: Labelled, settings: Settings) -> tuple[pl.DataFrame, floa
     for train, test in folds:
         X, y, later = slabs.features[train], slabs.defects[train], slabs.features[test]
         found = reductions.forward_risks(X, y, later, n_numeric, seed)
-        trainer = Trainer(X, y, n_numeric, seed, n_selected=settings.selected_features)
+        trainer = RiskTrainer(X, y, n_numeric, seed, n_selected=settings.selected_features)
         found |= {name: trainer.fit(name).assess(later)[0] for name in CANDIDATES}
         for name, values in found.items():
             risks.setdefault(name, []).append(values)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from furnacewatch.daemon.monitors.caster.settings import Settings
-from furnacewatch.daemon.monitors.caster.slabs import Slabs, Tally
+from furnacewatch.daemon.monitors.caster.slabs import LabelCounts, Slabs
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.caster.risk import (
     DEFECT,
@@ -22,7 +22,7 @@ _CLEARLY = 2.0  # standard errors
 
 
 @dataclass(slots=True)
-class Training:
+class CasterTraining:
     numbers: Ints  # of the labelled slabs
     features: Floats
     defects: Flags
@@ -30,7 +30,7 @@ class Training:
 
 
 @dataclass(slots=True)
-class Model:
+class CasterModel:
     risk: RiskModel | None = None
     method: str | None = None
     # The slabs that were held out to choose and calibrate it, and the risks they got then.
@@ -46,10 +46,10 @@ class Schedule:
 
     labels: int = 0  # in its training set
     defects: int = 0
-    tally: Tally = field(default_factory=Tally)
+    tally: LabelCounts = field(default_factory=LabelCounts)
     tournament: int = 0  # labels ever joined, when all the candidates were last tried
 
-    def lack(self, tally: Tally, least: int) -> str | None:
+    def lack(self, tally: LabelCounts, least: int) -> str | None:
         """Why the labels allow no risk model, if they do not."""
         defects = self.defects + tally.defects - self.tally.defects
         good = self.labels + tally.joined - self.tally.joined - defects
@@ -61,7 +61,7 @@ class Schedule:
             return f"one class only: every labelled slab is {'defective' if defects else 'good'}"
         return f"too few labels: {least} defective and {least} good slabs are needed"
 
-    def room(self, tally: Tally, settings: Settings) -> int:
+    def room(self, tally: LabelCounts, settings: Settings) -> int:
         """How many more labels, of whatever outcome, cannot make a fit due."""
         labels, defects = tally.joined - self.tally.joined, tally.defects - self.tally.defects
         if self.lack(self.tally, settings.min_defects):
@@ -71,15 +71,15 @@ class Schedule:
         to_defects = max(share * self.defects, _LEAST_NEW_DEFECTS) - defects
         return math.ceil(min(to_defects, max(share * self.labels, _LEAST_NEW_LABELS) - labels)) - 1
 
-    def due(self, tally: Tally, settings: Settings) -> str | None:
+    def due(self, tally: LabelCounts, settings: Settings) -> str | None:
         """The reason to fit again. Fits grow rarer as labels accumulate."""
         labels, defects = tally.joined - self.tally.joined, tally.defects - self.tally.defects
         due = self.room(tally, settings) < 0
         return f"{labels} new labels, {defects} of them defects" if due else None
 
 
-def fit(settings: Settings, training: Training, seed: int) -> Model:
-    model, defects = Model(), training.defects
+def fit(settings: Settings, training: CasterTraining, seed: int) -> CasterModel:
+    model, defects = CasterModel(), training.defects
     if min(defects.sum(), (~defects).sum()) < settings.min_defects:
         return model
 
@@ -114,7 +114,9 @@ def skill(defects: Flags, risks: Floats) -> dict[str, float]:
     }
 
 
-def contest_risks(challenger: Model, incumbent: Model, slabs: Slabs) -> tuple[bool, str]:
+def contest_risks(
+    challenger: CasterModel, incumbent: CasterModel, slabs: Slabs
+) -> tuple[bool, str]:
     """Compare the challenger's risks for its held-out slabs with those that were served.
 
     The challenger has gone on to learn from those slabs too, so it loses only when clearly worse.

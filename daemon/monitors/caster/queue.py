@@ -8,7 +8,7 @@ import numpy as np
 from furnacewatch.daemon.alarms.journal import Finding, Journal, Severity, stable_id
 from furnacewatch.daemon.engine.inbox import Command
 from furnacewatch.daemon.monitors.caster.settings import KIND, Settings
-from furnacewatch.daemon.monitors.caster.slabs import INSPECTED, Result, Slabs
+from furnacewatch.daemon.monitors.caster.slabs import INSPECTED, LabelResult, Slabs
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.budget import Budget
 from furnacewatch.models.caster.risk import DEFECT, GOOD, UNKNOWN
@@ -77,7 +77,7 @@ def queue_slab(
     journal.close(key, time)
 
 
-def answer(journal: Journal, slabs: Slabs, result: Result, slab: str | None, now: int) -> None:
+def answer(journal: Journal, slabs: Slabs, result: LabelResult, slab: str | None, now: int) -> None:
     """The laboratory's word resolves a queued slab's item, changes its outcome, or reopens it."""
     if not slabs.queued.item(result.number) or result.outcome == result.before:
         return
@@ -106,12 +106,12 @@ def _worded(value: object) -> str:
 
 
 @dataclass(slots=True)
-class Inspections:
+class InspectorLabels:
     """By incident: the slab's number, and its outcome before and after the inspector's word."""
 
     changed: dict[str, tuple[int, int, int]] = field(default_factory=dict)
 
-    def take(self, command: Command, slabs: Slabs) -> tuple[str, list[Result]]:
+    def take(self, command: Command, slabs: Slabs) -> tuple[str, list[LabelResult]]:
         """Apply feedback on a queued slab, and say what it changed."""
         details = command.details
         number = int(details["key"].removeprefix(f"{KIND}:"))

@@ -15,7 +15,7 @@ KIND = "defect_risk"  # of a queued slab's item
 QUICK_CANDIDATES = CANDIDATES[:3]
 
 
-class Drift(shared.Drift):
+class CasterDrift(shared.Drift):
     window: int = Field(100, ge=10)
     """Slabs between measurements of the model's quality."""
     handover: int = Field(10, ge=1)
@@ -24,7 +24,7 @@ class Drift(shared.Drift):
     """Windows after a retrain in which no other starts."""
 
 
-class Incidents(shared.Incidents):
+class CasterIncidents(shared.Incidents):
     debounce: int = Field(1, ge=1)
     """Outlying slabs in a row that open an incident."""
 
@@ -48,9 +48,9 @@ class Settings(MonitorSettings):
     """A caster that sends nothing for so long, and for ten of its usual gaps, gets an item."""
     warmup: int = Field(200, ge=10)
     """Slabs before the first model."""
-    drift: Drift = Drift()
+    drift: CasterDrift = CasterDrift()
     """When to retrain."""
-    incidents: Incidents = Incidents()
+    incidents: CasterIncidents = CasterIncidents()
     """How outliers become incidents."""
     budget: float = Field(0.05, ge=0, le=1)
     """The greatest share of slabs that is queued for inspection."""

@@ -53,7 +53,7 @@ def ids_of(texts: Array, column: int | None) -> list[str | None]:
 
 
 @dataclass(slots=True)
-class Tally:
+class LabelCounts:
     """Labels since the monitor started."""
 
     joined: int = 0  # a slab's first
@@ -64,7 +64,7 @@ class Tally:
     withdrawn: int = 0
 
 
-class Result(NamedTuple):
+class LabelResult(NamedTuple):
     """What a label or an inspector has done to one slab."""
 
     number: int
@@ -94,7 +94,7 @@ class Slabs:
     addressed: Ring  # whether a label has been meant for this very slab
     # By key, oldest first: the end of the wait, and the outcome.
     waiting: dict[int, tuple[int, int]] = field(default_factory=dict)
-    tally: Tally = field(default_factory=Tally)
+    tally: LabelCounts = field(default_factory=LabelCounts)
     marks: Ring = field(default_factory=lambda: Ring(0))
     reached: int = 0
 
@@ -136,7 +136,7 @@ class Slabs:
         for flags in (self.queued, self.addressed):
             flags.append(np.zeros(len(times), bool))
 
-    def reach(self) -> list[Result]:
+    def reach(self) -> list[LabelResult]:
         """Count the next slab as cast, and give it its label if that was waiting."""
         number, self.reached = self.reached, self.reached + 1
         if not self.waiting or (key := self.keys.item(number)) not in self.waiting:
@@ -159,7 +159,7 @@ class Slabs:
             self.features.get(it) for it in numbers if it >= first and self.times.item(it) == time
         ]
 
-    def join(self, label: Label, wait_until: int) -> list[Result]:
+    def join(self, label: Label, wait_until: int) -> list[LabelResult]:
         """Apply a label. The latest holds.
 
         0 is a good slab, and more is a defect: a count or a class code. Less takes a result back.
@@ -183,7 +183,7 @@ class Slabs:
 
     def set_outcome(
         self, number: int, outcome: int, *, inspected: bool = False, counts: bool = True
-    ) -> Result:
+    ) -> LabelResult:
         before, marks, tally = self.outcomes.item(number), self.marks.item(number), self.tally
         first = counts and outcome != UNKNOWN and not marks & COUNTED
         if first:
@@ -196,7 +196,7 @@ class Slabs:
         self.marks.put(number, marks & ~INSPECTED | COUNTED * first | INSPECTED * inspected)
         overrules = bool(marks & INSPECTED) and UNKNOWN != before != outcome
         labels = tally.joined + tally.corrected + tally.withdrawn
-        return Result(number, outcome, before, overrules, first, bool(marks & COUNTED), labels)
+        return LabelResult(number, outcome, before, overrules, first, bool(marks & COUNTED), labels)
 
     def expire(self, now: int) -> None:
         while self.waiting and next(iter(self.waiting.values()))[0] < now:
@@ -225,7 +225,7 @@ class Slabs:
             self.addressed.put(numbers[0], True)
         return numbers
 
-    def _withdraw(self, key: int, numbers: list[int]) -> list[Result]:
+    def _withdraw(self, key: int, numbers: list[int]) -> list[LabelResult]:
         """What an inspector has seen stands."""
         given = [
             it

@@ -21,11 +21,17 @@ from furnacewatch.daemon.engine.watcher import (
     Rule,
 )
 from furnacewatch.daemon.monitors.caster import quality, queue
-from furnacewatch.daemon.monitors.caster.model import Model, Schedule, Training, contest_risks, fit
+from furnacewatch.daemon.monitors.caster.model import (
+    CasterModel,
+    CasterTraining,
+    Schedule,
+    contest_risks,
+    fit,
+)
 from furnacewatch.daemon.monitors.caster.settings import KIND, Settings
 from furnacewatch.daemon.monitors.caster.slabs import (
     SAMPLED,
-    Result,
+    LabelResult,
     Slabs,
     features_of,
     id_column,
@@ -51,18 +57,18 @@ _RESULTS = {
 
 
 @dataclass(slots=True)
-class Memory:
+class CasterMemory:
     slabs: Slabs
     budget: Budget = field(default_factory=Budget)
-    inspections: queue.Inspections = field(default_factory=queue.Inspections)
+    inspections: queue.InspectorLabels = field(default_factory=queue.InspectorLabels)
     schedule: Schedule = field(default_factory=Schedule)
     unfitted: list[int] = field(default_factory=list)  # slabs labelled since the last fit began
     news: list[tuple[int, int]] = field(default_factory=list)  # slab and outcome, to learn next
     now: int = NEVER
 
 
-class CasterWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
-    memory_type, training_type, model_type = Memory, Training, Model
+class CasterWatcher(LabelledWatcher[Settings, CasterMemory, CasterTraining, CasterModel]):
+    memory_type, training_type, model_type = CasterMemory, CasterTraining, CasterModel
     columns: ClassVar[dict[str, ColumnType]] = {
         "slab": "text",
         "risk": "float",
@@ -94,8 +100,8 @@ class CasterWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
         self._id_column = id_column(settings)
         self._label_wait = millis(settings.label_wait)
 
-    def blank_memory(self) -> Memory:
-        return Memory(Slabs.blank(self.settings.history))
+    def blank_memory(self) -> CasterMemory:
+        return CasterMemory(Slabs.blank(self.settings.history))
 
     def follow(self, rows: Rows, arrivals: Sequence[Arrival]) -> None:
         memory, slabs = self.memory, self.memory.slabs
@@ -107,7 +113,7 @@ class CasterWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
         keys = np.array(list(map(key_of, ids, times)))
         kept, numbers = self._keep(rows, keys, features)
         risk_model = self.model.risk if self.model else None
-        results: list[tuple[Result, str | None, int]] = []
+        results: list[tuple[LabelResult, str | None, int]] = []
         turns: list[tuple[int, int]] = []  # a row with UNKNOWN, or a slab's number and its outcome
         stored, timely, labels = set(kept.tolist()), [], deque(arrivals)
         for row, (time, fresh) in enumerate(zip(times, rows.fresh.tolist(), strict=True)):
@@ -208,10 +214,10 @@ class CasterWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
         number = slabs.find(key, label.time, slabs.first, slabs.total)
         return number >= 0 and (label.id is None or slabs.find(key, 0, slabs.first, number) < 0)
 
-    def _join(self, label: Label, now: int) -> list[Result]:
+    def _join(self, label: Label, now: int) -> list[LabelResult]:
         return self._note(self.memory.slabs.join(label, now + self._label_wait))
 
-    def _note(self, results: list[Result]) -> list[Result]:
+    def _note(self, results: list[LabelResult]) -> list[LabelResult]:
         """A slab's first outcome is learned before the next slab is judged."""
         memory = self.memory
         for result in results:
@@ -249,7 +255,7 @@ class CasterWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
     def wants_fit(self) -> str | None:
         return self.memory.schedule.due(self.memory.slabs.tally, self.settings)
 
-    def training(self) -> Training:
+    def training(self) -> CasterTraining:
         slabs, last = self.memory.slabs, self.memory.schedule
         numbers = slabs.labelled()
         features, defects = slabs.lessons(numbers)
@@ -263,18 +269,18 @@ class CasterWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
         tally = replace(slabs.tally)
         self.memory.schedule = Schedule(len(numbers), int(defects.sum()), tally, tournament)
         self.memory.unfitted.clear()
-        return Training(numbers, features, defects, candidates)
+        return CasterTraining(numbers, features, defects, candidates)
 
-    def measure(self, model: Model) -> Measures:
+    def measure(self, model: CasterModel) -> Measures:
         return quality.measures(self.memory.slabs, self.settings.drift.window)
 
     def rules(self) -> list[Rule]:
         return [Rule("roc_auc", "lower", 0, 0.1)]
 
-    def contest(self, challenger: Model, incumbent: Model) -> tuple[bool, str]:
+    def contest(self, challenger: CasterModel, incumbent: CasterModel) -> tuple[bool, str]:
         return contest_risks(challenger, incumbent, self.memory.slabs)
 
-    def adopt(self, model: Model) -> None:
+    def adopt(self, model: CasterModel) -> None:
         memory = self.memory
         if self.model and len(model.trials) <= 1 and model.method == self.model.method:
             model.trials = self.model.trials if len(self.model.trials) > 1 else model.trials

@@ -18,7 +18,7 @@ _LISTED = 12
 _ACCEPTS = "If the fall still stands, it ends, and later falls count from the present level."
 
 
-class Place(Section):
+class FurnaceDetails(Section):
     volume: float | None = Field(None, gt=0)
     """The inner volume, in cubic metres."""
     site: str | None = None
@@ -59,7 +59,7 @@ class Settings(MonitorSettings):
     """The indicators to rank by. By default, those whose names leave no doubt of the direction."""
     tonnage: str | None = None
     """The channel that weights the furnaces of a site or company. By default found by name."""
-    furnaces: dict[str, Place] = Field({})
+    furnaces: dict[str, FurnaceDetails] = Field({})
     """Each furnace's volume, site and company."""
     volume: str | None = None
     """The field that holds the volume or its class, for furnaces not listed in `furnaces`."""

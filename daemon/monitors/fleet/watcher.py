@@ -41,7 +41,7 @@ _NEEDED, _NEEDED_WHEN_FINER = 0.98, 0.7
 
 
 @dataclass(slots=True)
-class Memory:
+class FleetMemory:
     roster: Roster = field(default_factory=Roster)
     rows: int = 0  # that were learned
     fitted_at: int = 0  # that count when the last fit started
@@ -52,8 +52,8 @@ class Memory:
     next_id: int = 1
 
 
-class FleetWatcher(Watcher[Settings, Memory, Reports, PeerModel]):
-    memory_type, training_type, model_type = Memory, Reports, PeerModel
+class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
+    memory_type, training_type, model_type = FleetMemory, Reports, PeerModel
     columns: ClassVar[dict[str, ColumnType]] = {"group": "int", "rank": "int"}
     metrics: ClassVar[dict[str, str]] = {
         "peer_groups": "Peer groups in the serving model.",
@@ -73,8 +73,8 @@ class FleetWatcher(Watcher[Settings, Memory, Reports, PeerModel]):
             [settings.furnaces, settings.volume, settings.site, settings.company]
         )
 
-    def blank_memory(self) -> Memory:
-        return Memory()
+    def blank_memory(self) -> FleetMemory:
+        return FleetMemory()
 
     def judge(self, rows: Rows) -> None:
         """Rows are cut at each ranking, so that every verdict carries the one before it."""

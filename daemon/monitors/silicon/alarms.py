@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from furnacewatch.connectors.durations import HOUR_MS, millis
 from furnacewatch.daemon.alarms.journal import Finding, Journal, Severity
 from furnacewatch.daemon.alarms.severity import severity_of
+from furnacewatch.daemon.engine.watcher import Rows
 from furnacewatch.daemon.monitors.silicon.settings import Settings
-from furnacewatch.daemon.monitors.silicon.state import Memory, Outlook
-from furnacewatch.models.arrays import Ints
+from furnacewatch.daemon.monitors.silicon.state import Forecast, SiliconMemory
 
 IMPLAUSIBLE, ASSAY_BAND, FORECAST_BAND = "implausible_assay", "out_of_band", "forecast_out_of_band"
 NO_ASSAYS = "no_assays"
@@ -19,23 +19,26 @@ _MEDIUM_CHANCE = 0.5
 
 
 @dataclass(slots=True)
-class Alarms:
+class SiliconAlarms:
     settings: Settings
     journal: Journal
-    memory: Memory
+    memory: SiliconMemory
     band: tuple[float, float] | None
 
-    def await_assay(self, times: Ints, steps: Ints) -> None:
+    def await_assay(self, rows: Rows, running: list[int]) -> None:
         """Count the running time since the laboratory was last heard."""
-        waited = self.memory.unassayed_ms + steps.cumsum()
-        self.memory.unassayed_ms = waited.item(-1)
-        longest = _LONGEST_WAIT + millis(self.settings.label_delay)
-        if self.memory.unassayed_ms > longest and self.settings.labels:
+        memory, longest = self.memory, _LONGEST_WAIT + self.memory.setup.label_delay
+        overdue = None
+        for row in running:
+            memory.unassayed_ms += rows.steps.item(row)
+            if overdue is None and memory.unassayed_ms > longest:
+                overdue = rows.times.item(row)
+        if overdue is not None and self.settings.labels:
             summary = f"No assay has come in {longest / HOUR_MS:.3g} hours of running."
             finding = Finding(
                 NO_ASSAYS, 1.0, [self.settings.target], "instrument", "medium", {"summary": summary}
             )
-            self.journal.report(NO_ASSAYS, times[(waited > longest).argmax()], finding)
+            self.journal.report(NO_ASSAYS, overdue, finding)
 
     def hear_laboratory(self, now: int) -> None:
         self.memory.unassayed_ms = 0
@@ -87,7 +90,7 @@ class Alarms:
             why = "The laboratory corrected or withdrew the assay. None is outside the band now."
             journal.correct(ASSAY_BAND, start, "false_alarm", why, sum(memory.outcomes.values()))
 
-    def forecast(self, time: int, outlook: Outlook) -> None:
+    def forecast(self, time: int, outlook: Forecast) -> None:
         """A warning is news only while the assays themselves are still in the band."""
         chance, limit = (
             max(outlook.probability_low, outlook.probability_high),
@@ -113,7 +116,7 @@ class Alarms:
         evidence = {"summary": summary, "channels": channels}
         return Finding(ASSAY_BAND, score, [name], "process", severity_of(score), evidence)
 
-    def _warning(self, outlook: Outlook, chance: float) -> Finding:
+    def _warning(self, outlook: Forecast, chance: float) -> Finding:
         hours = millis(self.settings.horizon) / HOUR_MS
         when = f"in {hours:.3g} h it will be" if hours else "it is now"
         summary = (

@@ -4,46 +4,46 @@ import math
 import zlib
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from furnacewatch.connectors.durations import MINUTE_MS
 from furnacewatch.daemon.engine.inbox import Label
-from furnacewatch.daemon.monitors.silicon.forecasts import STALE_HOURS, WIDER, Forecasts, Request
-from furnacewatch.daemon.monitors.silicon.state import Memory
+from furnacewatch.daemon.engine.watcher import Rows
+from furnacewatch.daemon.monitors.silicon.forecasts import STALE_HOURS, Answers, Forecasts
+from furnacewatch.daemon.monitors.silicon.state import SiliconMemory
+from furnacewatch.models.arrays import Floats
 from furnacewatch.models.silicon.assay_log import AGE, LEVEL, SCALE
-from furnacewatch.models.silicon.dated import HOUR
-from furnacewatch.models.silicon.examples import CANDIDATES, SERVED, Examples, Inputs
-from furnacewatch.models.silicon.intervals import ERRORS, error_limits, error_scale
+from furnacewatch.models.silicon.examples import CANDIDATES, LAST_ASSAY, Examples
+from furnacewatch.models.silicon.requests import LESSON, SCORING
 
-_STANDING = 12 * HOUR  # a verdict's forecast is checked against assays for this long
 # A jump is wild when it is both this many usual steps and this many times the level.
 _WILD_STEPS, _WILD_RATIO = 4.0, 4.0
 _SETTLED = 10  # assays before any can be called wild
-_OUTLOOK = ("predicted", "low", "high", "probability_low", "probability_high")
+_RESULTS = ("predicted", "low", "high", "probability_low", "probability_high")
 
 
-@dataclass(slots=True)
-class Assay:
+class ReportedAssay(NamedTuple):
+    """An assay as the laboratory reported it."""
+
     time: int
     sample: int  # a hash of the sample's id, or 0
     value: float
     known: int
-    # What was forecast for it, from what was known before `issued`.
-    issued: int
-    inputs: Inputs
+    trusted: bool
+    taught: bool
+    place: int  # of the request for its forecast
+    version: int | None  # of the model that makes that
     week_mean: float
-    version: int | None
-    forecasts: list[float] = field(default_factory=list)  # as in `Examples`
 
 
 @dataclass(slots=True)
 class AssayDesk:
-    memory: Memory
+    memory: SiliconMemory
     forecasts: Forecasts
-    learning: bool
-    _taught: list[Assay] = field(default_factory=list)  # and not yet among the examples
+    rows: Rows | None = None  # that the assays come among
+    _reports: list[ReportedAssay] = field(default_factory=list)  # that are not scored yet
 
     def take(self, label: Label, now: int) -> None:
         self.forecasts.later(partial(self.forecasts.alarms.hear_laboratory, now))
@@ -52,15 +52,11 @@ class AssayDesk:
 
     def settle(self) -> None:
         """Finish what `take` has begun."""
-        self.forecasts.settle()
-        if taught := self._taught:
-            columns = zip(
-                *((it.time, it.sample, it.value, it.forecasts) for it in taught), strict=True
-            )
-            times, samples, actual, forecasts = map(np.array, columns)
-            inputs = Inputs.joined([it.inputs for it in taught])
-            self.memory.examples.add(Examples(times, samples, actual, forecasts, inputs))
-            taught.clear()
+        answers, reports, self._reports = self.forecasts.answer(self.rows), self._reports, []
+        if answers and reports:
+            self._record(reports, answers)
+            self._learn([it for it in reports if it.taught], answers)
+        self.forecasts.take_steps()
 
     def _take(self, label: Label, now: int) -> str:
         """Returns what became of the assay, as one of `OUTCOMES`."""
@@ -74,31 +70,34 @@ class AssayDesk:
         earlier, newest = log.value_of(label.time, sample), log.latest()
         if earlier == value:
             return "repeated"
+        if earlier is not None:
+            self.settle()  # so that the earlier one is among the examples
         known, issued = self._arrival(label.time, now), label.time - memory.setup.horizon
-        inputs = memory.knowledge.inputs_before(issued, memory.row_known)
-        current = inputs.assays.item(0, AGE) <= STALE_HOURS
+        place, week_mean = forecasts.recall(issued), log.week_mean(issued)
+        current = forecasts.inputs.assays.item(place, AGE) <= STALE_HOURS
         served = next((it for it in reversed(memory.served) if it.since < issued), None)
-        version, week_mean = served.version if served else None, log.week_mean(issued)
-        assay = Assay(label.time, sample, value, known, issued, inputs, week_mean, version)
-        withdrawn, doubt = earlier is not None and value <= 0, self._doubt(assay)
-        log.add(assay.time, sample, value, known, trusted=not doubt)
+        withdrawn, doubt = earlier is not None and value <= 0, self._doubt(value, known)
+        log.add(label.time, sample, value, known, trusted=not doubt)
         mended = False
         if earlier is not None:
-            self.settle()
-            mended = memory.examples.correct(assay.time, sample, math.nan if doubt else value)
-            alarms.reconsider(assay.time)
+            mended = memory.examples.correct(label.time, sample, math.nan if doubt else value)
+            alarms.reconsider(label.time)
         taught = current and not (doubt or mended or memory.stopped)
-        score = partial(self._score, assay, trusted=not doubt, taught=taught)
-        forecasts.later(Request(inputs, served.forecaster if served and current else None, score))
-        if taught:
-            self._learn(assay)
+        forecaster = served.forecaster if served and current else None
+        forecasts.ask(forecaster, LESSON if taught else SCORING, issued, known, value)
+        version = served.version if served else None
+        self._reports.append(
+            ReportedAssay(
+                label.time, sample, value, known, not doubt, taught, place, version, week_mean
+            )
+        )
         if doubt and not withdrawn:
             forecasts.later(
-                partial(alarms.implausible, assay.time, value, doubt, newest and newest[1])
+                partial(alarms.implausible, label.time, value, doubt, newest and newest[1])
             )
-        elif not doubt and (newest is None or assay.time >= newest[0]):
+        elif not doubt and (newest is None or label.time >= newest[0]):
             counts = earlier is None
-            forecasts.later(partial(alarms.assay, assay.time, value, memory.stopped, counts))
+            forecasts.later(partial(alarms.assay, label.time, value, memory.stopped, counts))
         if earlier is not None or not doubt:
             forecasts.renew(known)
         if doubt:
@@ -113,17 +112,18 @@ class AssayDesk:
         self.memory.assay_known = max(self.memory.assay_known, known)
         return self.memory.assay_known
 
-    def _doubt(self, assay: Assay) -> str:
+    def _doubt(self, value: float, known: int) -> str:
         """Why the assay cannot be right, if so. A second wild one confirms the first."""
-        memory, value = self.memory, assay.value
+        memory = self.memory
         log, (low, high) = memory.knowledge.assays, self.forecasts.settings.plausible
         if value <= 0 or not low <= value <= high:
             return f"is outside the plausible range of {low:g} to {high:g}"
         suspect, memory.suspect = memory.suspect, None
-        settled = memory.examples.total + len(self._taught) >= _SETTLED
-        if not settled or not _is_far(value, log.level(assay.known + 1)):
+        if not _is_far(value, log.level(known + 1)):
             return ""
-        level, scale = log.summarise(np.array([assay.known + 1]))[0, [LEVEL, SCALE]].tolist()
+        if memory.examples.total + sum(it.taught for it in self._reports) < _SETTLED:
+            return ""
+        level, scale = log.summarise(np.array([known + 1]))[0, [LEVEL, SCALE]].tolist()
         if not _is_wild(value, level, scale):
             return ""
         memory.suspect = value
@@ -131,43 +131,31 @@ class AssayDesk:
             return ""
         return f"is too far from the recent {level:.3g} to trust before another confirms it"
 
-    def _learn(self, assay: Assay) -> None:
-        self._taught.append(assay)
-        if self.learning and "online" in self.forecasts.settings.forecasters:
-            self.memory.knowledge.learn_online(assay.inputs, assay.value, assay.known)
+    def _record(self, reports: list[ReportedAssay], answers: Answers) -> None:
+        forecasters, places = self.forecasts.settings.forecasters, [it.place for it in reports]
+        shown = [
+            at for at, name in enumerate(CANDIDATES) if at == LAST_ASSAY or name in forecasters
+        ]
+        names = ["week_mean", *(CANDIDATES[at] for at in shown)]
+        rivals = [[it.week_mean for it in reports], answers.candidates[places][:, shown]]
+        table = zip(_plain(answers.results[places]), _plain(np.column_stack(rivals)), strict=True)
+        for report, (result, others) in zip(reports, table, strict=True):
+            fields: dict[str, Any] = {"actual": report.value}
+            fields.update(zip(_RESULTS, result, strict=True))
+            fields["plausible"] = report.trusted
+            fields["delay_minutes"] = (report.known - report.time) / MINUTE_MS
+            fields["model_version"] = report.version
+            fields.update(zip(names, others, strict=True))
+            key = f"{report.time}:{report.sample}"
+            self.forecasts.journal.record("scored", key, report.time, fields)
 
-    def _score(self, assay: Assay, made: list[list[float]], *, trusted: bool, taught: bool) -> None:
-        settings, calibration = self.forecasts.settings, self.memory.calibration
-        assay.forecasts, served = [*made[0][:WIDER], assay.week_mean], made[0][SERVED]
-        summary = assay.inputs.assays[0]
-        fields: dict[str, Any] = {"actual": assay.value, **dict.fromkeys(_OUTLOOK)}
-        if served == served:
-            errors = calibration.scored.before(assay.issued, ERRORS)
-            limits = error_limits(errors, settings.confidence)
-            outlook = self.forecasts.outlook(assay.issued, made[0], summary, limits)
-            fields.update(zip(_OUTLOOK, map(_plain, outlook.numbers()), strict=True))
-        fields["plausible"], fields["delay_minutes"] = (
-            trusted,
-            (assay.known - assay.time) / MINUTE_MS,
-        )
-        fields["model_version"], fields["week_mean"] = assay.version, _plain(assay.week_mean)
-        for name, forecast in zip(CANDIDATES, made[0], strict=False):
-            if name == "last_assay" or name in settings.forecasters:
-                fields[name] = _plain(forecast)
-        self.forecasts.journal.record("scored", f"{assay.time}:{assay.sample}", assay.time, fields)
-        if taught:
-            scale = error_scale(summary.item(SCALE), summary.item(AGE))
-            self._calibrate(assay, served, scale, made[0][WIDER])
-
-    def _calibrate(self, assay: Assay, served: float, scale: float, wider: float) -> None:
-        calibration, value, known = self.memory.calibration, assay.value, assay.known
-        if served == served:
-            calibration.scored.push(known, (value - served) / scale)
-            calibration.ratios.add(assay.issued, known, served, value, wider)
-        if (standing := calibration.verdicts.latest(assay.issued, _STANDING)) is not None:
-            forecast, low, high, scale = standing.tolist()
-            calibration.standing.push(known, (value - forecast) / scale)
-            calibration.covered.push(low <= value <= high)
+    def _learn(self, reports: list[ReportedAssay], answers: Answers) -> None:
+        if reports:
+            cells = ((it.time, it.sample, it.value, it.place, it.week_mean) for it in reports)
+            times, samples, actual, places, week_means = map(np.array, zip(*cells, strict=True))
+            forecasts = np.column_stack([answers.candidates[places], week_means])
+            inputs = answers.inputs.take(places)
+            self.memory.examples.add(Examples(times, samples, actual, forecasts, inputs))
 
 
 def _is_far(value: float, level: float) -> bool:
@@ -178,5 +166,7 @@ def _is_wild(value: float, level: float, scale: float) -> bool:
     return abs(value - level) > _WILD_STEPS * scale and _is_far(value, level)
 
 
-def _plain(value: float) -> float | None:
-    return round(value * 1e6) / 1e6 if math.isfinite(value) else None
+def _plain(table: Floats) -> list[list[float | None]]:
+    cells = table.round(6).astype(object)
+    cells[~np.isfinite(table)] = None
+    return list(cells.tolist())

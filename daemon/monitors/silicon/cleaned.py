@@ -14,8 +14,8 @@ from furnacewatch.daemon.engine.recording import Recording
 from furnacewatch.daemon.engine.tables import UTC_TIME
 from furnacewatch.daemon.monitors.silicon.settings import Settings
 from furnacewatch.models.arrays import Floats, Ints
-from furnacewatch.models.silicon.selection import RULES, Selection, period_means, select_labels
-from furnacewatch.models.silicon.trail import Trail
+from furnacewatch.models.silicon.process import ProcessAverages
+from furnacewatch.models.silicon.selection import RULES, SelectedLabels, period_means, select_labels
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class Periods:
         places = self.assay_periods
         return places.searchsorted(self.numbers), places.searchsorted(self.numbers, side="right")
 
-    def select(self, settings: Settings) -> Selection:
+    def select(self, settings: Settings) -> SelectedLabels:
         return select_labels(
             self.numbers,
             self.rows,
@@ -76,7 +76,7 @@ def _each_asset(rows: Batch, labels: Batch, settings: Settings) -> Iterator[Peri
             continue
         times, first = np.unique(own.times, return_index=True)
         values = Channels.of(settings).possible(own.values[first, :width])
-        cleaned, _ = Trail.blank(width).follow(times, values)
+        cleaned, _ = ProcessAverages.blank(width).follow(times, values)
         numbers, means = period_means(times, cleaned, length)
         last = times[np.searchsorted(times, (numbers + 1) * length) - 1]
         known = last + millis(settings.process_delay)

@@ -6,7 +6,7 @@ import numpy as np
 
 from furnacewatch.connectors.durations import millis
 from furnacewatch.daemon.monitors.silicon.settings import Settings
-from furnacewatch.daemon.monitors.silicon.state import Memory, Model, Training
+from furnacewatch.daemon.monitors.silicon.state import SiliconMemory, SiliconModel, SiliconTraining
 from furnacewatch.models.arrays import Flags, Floats
 from furnacewatch.models.silicon.examples import SERVED, Examples
 from furnacewatch.models.silicon.forecaster import Forecaster, fit_forecaster
@@ -20,7 +20,7 @@ _CLEARLY_WORSE = 3.0  # standard errors
 _LEAST_HELD_OUT = 10
 
 
-def assays_lacking(memory: Memory, settings: Settings) -> int:
+def assays_lacking(memory: SiliconMemory, settings: Settings) -> int:
     """How many more make the next fit due."""
     fitted = memory.assays_at_fit
     if fitted < settings.assays_needed:
@@ -29,7 +29,7 @@ def assays_lacking(memory: Memory, settings: Settings) -> int:
     return fitted + new - memory.examples.total
 
 
-def assays_due(memory: Memory, settings: Settings) -> str | None:
+def assays_due(memory: SiliconMemory, settings: Settings) -> str | None:
     total, fitted = memory.examples.total, memory.assays_at_fit
     if assays_lacking(memory, settings) > 0:
         return None
@@ -38,10 +38,10 @@ def assays_due(memory: Memory, settings: Settings) -> str | None:
     return f"{total - fitted} new assays have come"
 
 
-def gather(memory: Memory, settings: Settings) -> Training:
+def gather(memory: SiliconMemory, settings: Settings) -> SiliconTraining:
     """Also notes in `memory` that a fit has started."""
     memory.assays_at_fit = memory.examples.total
-    return Training(
+    return SiliconTraining(
         memory.examples.total,
         memory.examples.last(),
         memory.periods.times.last().astype(np.int64) // millis(settings.period),
@@ -49,18 +49,20 @@ def gather(memory: Memory, settings: Settings) -> Training:
     )
 
 
-def fit(settings: Settings, training: Training, seed: int) -> Model:
+def fit(settings: Settings, training: SiliconTraining, seed: int) -> SiliconModel:
     examples = training.examples
     if examples is None or len(examples) < settings.assays_needed:
-        return Model(note=f"too few assays: a forecast needs {settings.assays_needed}")
+        return SiliconModel(note=f"too few assays: a forecast needs {settings.assays_needed}")
     if np.ptp(examples.actual) == 0:
-        return Model(note="every assay has the same value")
+        return SiliconModel(note="every assay has the same value")
     chosen = _selected(settings, training, examples, seed)
     forecaster = fit_forecaster(examples, settings.candidates(len(examples)), seed, chosen)
-    return Model(forecaster, _usual_band(examples.actual), training.assays)
+    return SiliconModel(forecaster, _usual_band(examples.actual), training.assays)
 
 
-def contest(memory: Memory, challenger: Model, incumbent: Model) -> tuple[bool, str]:
+def contest(
+    memory: SiliconMemory, challenger: SiliconModel, incumbent: SiliconModel
+) -> tuple[bool, str]:
     """A challenger has seen more, so it wins unless the assays since show it worse."""
     if challenger.forecaster is None:
         return False, f"it cannot forecast, since {challenger.note}"
@@ -91,7 +93,7 @@ def _clearly_positive(losses: Floats) -> bool:
 
 
 def _selected(
-    settings: Settings, training: Training, examples: Examples, seed: int
+    settings: Settings, training: SiliconTraining, examples: Examples, seed: int
 ) -> Flags | None:
     """The examples that the paper's selection keeps. None stands for all."""
     if settings.selection == "plain" or not len(training.periods):

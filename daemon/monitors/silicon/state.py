@@ -6,19 +6,18 @@ from furnacewatch.connectors.durations import millis
 from furnacewatch.daemon.monitors.silicon.settings import Settings
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.ring import Ring
+from furnacewatch.models.silicon.calibration import Calibration
 from furnacewatch.models.silicon.dated import Dated
 from furnacewatch.models.silicon.examples import ExampleRing, Examples
-from furnacewatch.models.silicon.excursions import ErrorRecord
 from furnacewatch.models.silicon.forecaster import Forecaster
-from furnacewatch.models.silicon.intervals import ERRORS
-from furnacewatch.models.silicon.knowledge import REACH, SLOT, Knowledge
+from furnacewatch.models.silicon.knowledge import KnownPast
 
 OUTCOMES = ("accepted", "repeated", "corrected", "withdrawn", "implausible", "empty", "too_late")
 _RECENT_ROWS = 2000
 
 
 @dataclass(slots=True)
-class Model:
+class SiliconModel:
     forecaster: Forecaster | None = None
     band: tuple[float, float] | None = None  # of usual assays
     assays: int = 0  # how many there had been when the forecaster was fitted
@@ -26,7 +25,7 @@ class Model:
 
 
 @dataclass(slots=True)
-class Training:
+class SiliconTraining:
     assays: int
     examples: Examples | None
     periods: Ints  # with their rows, for the paper's selection
@@ -43,22 +42,7 @@ class Served:
 
 
 @dataclass(slots=True)
-class Calibration:
-    """Two kinds of forecast have errors of their own.
-
-    An assay is scored by a forecast made for its very time. A verdict's forecast is made as its
-    row comes, and stands until the next row's.
-    """
-
-    scored: Dated = field(default_factory=lambda: Dated.blank(ERRORS + 100))
-    standing: Dated = field(default_factory=lambda: Dated.blank(ERRORS))
-    verdicts: Dated = field(default_factory=lambda: Dated.blank(REACH // SLOT, SLOT))
-    covered: Ring = field(default_factory=lambda: Ring(ERRORS))  # by the standing interval
-    ratios: ErrorRecord = field(default_factory=ErrorRecord)  # of the scored forecasts
-
-
-@dataclass(slots=True)
-class Outlook:
+class Forecast:
     """A forecast for one moment. The probabilities are NaN without a band."""
 
     time: int
@@ -68,12 +52,9 @@ class Outlook:
     probability_low: float
     probability_high: float
 
-    def numbers(self) -> list[float]:
-        """In the order of a verdict's columns."""
-        return [self.forecast, self.low, self.high, self.probability_low, self.probability_high]
-
     def fields(self) -> dict[str, float | None]:
-        named = zip(self.__slots__[1:], self.numbers(), strict=True)
+        """In the order of a verdict's columns."""
+        named = ((name, getattr(self, name)) for name in self.__slots__[1:])
         return {name: value if value == value else None for name, value in named}
 
 
@@ -109,9 +90,9 @@ class Setup:
 
 
 @dataclass(slots=True)
-class Memory:
+class SiliconMemory:
     setup: Setup
-    knowledge: Knowledge
+    knowledge: KnownPast
     examples: ExampleRing
     periods: Dated  # one in each period, kept only for the paper's selection
     calibration: Calibration = field(default_factory=Calibration)
@@ -126,17 +107,17 @@ class Memory:
     suspect: float | None = None  # a wild assay that the next one may confirm
     in_band: int = 0  # assays in a row
     excursions: list[tuple[int, int]] = field(default_factory=list)  # their first and last assay
-    outlook: Outlook | None = None  # the latest
+    outlook: Forecast | None = None  # the latest
     note: str = "no row has come since the start"  # why there is none
     row_gap: int = 0  # between the last two rows
     assays_at_fit: int = 0  # when the forecaster's last fit started
 
     @classmethod
-    def blank(cls, settings: Settings) -> "Memory":
+    def blank(cls, settings: Settings) -> "SiliconMemory":
         channels = len(settings.channels)
         return cls(
             Setup.of(settings),
-            Knowledge.blank(channels, sequences="lstm" in settings.forecasters),
+            KnownPast.blank(channels, sequences="lstm" in settings.forecasters),
             ExampleRing.blank(settings.history),
             Dated.blank(settings.history, millis(settings.period)),
         )

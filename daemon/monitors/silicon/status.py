@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from furnacewatch.daemon.engine.watcher import Gauge
-from furnacewatch.daemon.monitors.silicon.state import Memory, Model
+from furnacewatch.daemon.monitors.silicon.state import SiliconMemory, SiliconModel
 from furnacewatch.models.silicon.examples import CANDIDATES, LAST_ASSAY, SERVED, WEEK_MEAN
 from furnacewatch.models.silicon.skill import TOLERANCES, direction_accuracy, skill
 
@@ -38,21 +38,18 @@ METRICS = {
 }
 
 
-def recent_skill(memory: Memory) -> Skill:
+def recent_skill(memory: SiliconMemory) -> Skill:
     """The served forecast and its two baselines, on the same recent assays. Empty without any."""
-    examples = memory.examples.last(SKILL_ASSAYS)
-    order = np.argsort(examples.times, kind="stable")
-    order = order[~np.isnan(examples.forecasts[order, SERVED])]
-    if not len(order):
+    actual, forecasts = memory.examples.scores(SKILL_ASSAYS)
+    if not len(actual):
         return {}
-    actual = examples.actual[order]
-    served, last, week = examples.forecasts[order].T[[SERVED, LAST_ASSAY, WEEK_MEAN]]
+    served, last, week = forecasts.T[[SERVED, LAST_ASSAY, WEEK_MEAN]]
     skills = {"served": skill(actual, served), "last_assay": skill(actual, last)}
     if not np.isnan(week).any():
         skills["week_mean"] = skill(actual, week)
     if (right := direction_accuracy(actual, served, last)) is not None:
         skills["served"]["direction_accuracy"] = right
-    return {name: figures | {"assays": len(order)} for name, figures in skills.items()}
+    return {name: figures | {"assays": len(actual)} for name, figures in skills.items()}
 
 
 def skill_in_words(skills: Skill) -> str | None:
@@ -71,7 +68,9 @@ def skill_in_words(skills: Skill) -> str | None:
     return f"On the last {served['assays']} assays, the forecast {' and '.join(verdicts)}."
 
 
-def gauges(memory: Memory, model: Model | None, band: Band, skills: Skill) -> Iterator[Gauge]:
+def gauges(
+    memory: SiliconMemory, model: SiliconModel | None, band: Band, skills: Skill
+) -> Iterator[Gauge]:
     for outcome, count in memory.outcomes.items():
         yield Gauge("assays_total", count, {"outcome": outcome})
     outlook = memory.outlook
@@ -103,7 +102,9 @@ def gauges(memory: Memory, model: Model | None, band: Band, skills: Skill) -> It
             )
 
 
-def view(memory: Memory, model: Model | None, band: Band, skills: Skill) -> dict[str, Any]:
+def view(
+    memory: SiliconMemory, model: SiliconModel | None, band: Band, skills: Skill
+) -> dict[str, Any]:
     recent = [{"forecaster": name, **figures} for name, figures in skills.items()]
     blend = model.forecaster.blend() if model and model.forecaster else {}
     tables = {

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from furnacewatch.daemon.monitors.silicon.state import Calibration, Memory, Setup
+from furnacewatch.daemon.monitors.silicon.state import Setup, SiliconMemory
 from furnacewatch.models.arrays import Array, Ints
 from furnacewatch.models.ring import Ring
 from furnacewatch.models.silicon.assay_log import LEVEL, AssayLog
+from furnacewatch.models.silicon.calibration import Calibration
 from furnacewatch.models.silicon.dated import Dated
-from furnacewatch.models.silicon.examples import SERVED, ExampleRing, Examples, Inputs
+from furnacewatch.models.silicon.examples import SERVED, ExampleRing, Examples, ForecastInputs
 from furnacewatch.models.silicon.excursions import ERRORS, widening
-from furnacewatch.models.silicon.knowledge import SEQUENCE_HOURS, Knowledge
-from furnacewatch.models.silicon.trail import BANDS, Trail
+from furnacewatch.models.silicon.knowledge import SEQUENCE_HOURS, KnownPast
+from furnacewatch.models.silicon.process import BANDS, ProcessAverages
 
 
 @dataclass(slots=True)
@@ -23,7 +24,7 @@ class FirstMemory:
     spaced: Dated
 
 
-def retune(memory: Memory, new: Setup) -> None:
+def retune(memory: SiliconMemory, new: Setup) -> None:
     """Bring a stored memory into line with other settings, and ask for a fit."""
     old, examples, knowledge = memory.setup, memory.examples.last(), memory.knowledge
     if "lstm" in new.forecasters:
@@ -38,14 +39,15 @@ def retune(memory: Memory, new: Setup) -> None:
     memory.setup, memory.assays_at_fit = new, 0
 
 
-def with_channels(old: Memory, sources: Ints) -> Memory:
+def with_channels(old: SiliconMemory, sources: Ints) -> SiliconMemory:
     """`sources` gives each channel's earlier column, or -1. A new one has not moved so far."""
-    knowledge = Knowledge.blank(len(sources), sequences=old.knowledge.sequence_hours > 0)
+    knowledge = KnownPast.blank(len(sources), sequences=old.knowledge.sequence_hours > 0)
     trail = old.knowledge.trail
-    averages, weights, habits = (
-        _columns(part.T, sources).T.copy() for part in (trail.averages, trail.weights, trail.habits)
+    averages, weights, statistics = (
+        _columns(part.T, sources).T.copy()
+        for part in (trail.averages, trail.weights, trail.statistics)
     )
-    knowledge.trail = Trail(averages, weights, habits, trail.time)
+    knowledge.trail = ProcessAverages(averages, weights, statistics, trail.time)
     knowledge.assays = old.knowledge.assays
     examples = old.examples.last()
     if len(examples):
@@ -76,12 +78,12 @@ def _retimed(examples: Examples, old: Setup, new: Setup) -> Examples:
     assays = np.concatenate(summaries)
     later = new.horizon + new.process_delay - old.horizon - old.process_delay
     moved = examples.inputs.take(times.searchsorted(times - later, side="right").clip(1) - 1)
-    examples.inputs = Inputs(assays, moved.moves, moved.sequences, assays[:, LEVEL])
+    examples.inputs = ForecastInputs(assays, moved.moves, moved.sequences, assays[:, LEVEL])
     examples.forecasts = np.full_like(examples.forecasts, np.nan)
     return examples.take(~np.isnan(assays[:, LEVEL]))
 
 
-def _no_sequences(count: int, knowledge: Knowledge) -> Array:
+def _no_sequences(count: int, knowledge: KnownPast) -> Array:
     return np.zeros((count, knowledge.sequence_hours, 1 + len(knowledge.trail.averages)))
 
 
@@ -91,7 +93,7 @@ def _columns(table: Array, sources: Ints) -> Array:
     return chosen
 
 
-def recall_errors(memory: Memory) -> None:
+def recall_errors(memory: SiliconMemory) -> None:
     """Release 0.2.0 kept no record for the probabilities, but its examples hold the errors."""
     examples, setup, known = memory.examples.last(ERRORS), memory.setup, -(2**60)
     for row in np.flatnonzero(~np.isnan(examples.forecasts[:, SERVED])).tolist():

@@ -20,20 +20,27 @@ from furnacewatch.daemon.engine.watcher import (
     Rule,
 )
 from furnacewatch.daemon.monitors.silicon import fitting, status, upkeep
-from furnacewatch.daemon.monitors.silicon.alarms import Alarms
+from furnacewatch.daemon.monitors.silicon.alarms import SiliconAlarms
 from furnacewatch.daemon.monitors.silicon.assays import AssayDesk
 from furnacewatch.daemon.monitors.silicon.forecasts import Forecasts
 from furnacewatch.daemon.monitors.silicon.settings import Settings
-from furnacewatch.daemon.monitors.silicon.state import Memory, Model, Served, Setup, Training
+from furnacewatch.daemon.monitors.silicon.state import (
+    Served,
+    Setup,
+    SiliconMemory,
+    SiliconModel,
+    SiliconTraining,
+)
 from furnacewatch.models.arrays import Ints
+from furnacewatch.models.silicon.examples import LAST_ASSAY, SERVED
 from furnacewatch.models.silicon.knowledge import REACH
 
 _MOST_SERVED = 12
 _LEAST_SKILL_ASSAYS = 100
 
 
-class SiliconWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
-    memory_type, training_type, model_type = Memory, Training, Model
+class SiliconWatcher(LabelledWatcher[Settings, SiliconMemory, SiliconTraining, SiliconModel]):
+    memory_type, training_type, model_type = SiliconMemory, SiliconTraining, SiliconModel
     columns: ClassVar[dict[str, ColumnType]] = {
         "forecast": "float",
         "low": "float",
@@ -49,11 +56,11 @@ class SiliconWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
         self._setup = Setup.of(settings)
         self._skill: status.Skill | None = None  # kept until the next assay
 
-    def blank_memory(self) -> Memory:
-        return Memory.blank(self.settings)
+    def blank_memory(self) -> SiliconMemory:
+        return SiliconMemory.blank(self.settings)
 
     def follow(self, rows: Rows, arrivals: Sequence[Arrival]) -> None:
-        memory, desk = self.memory, self._desk()
+        memory, desk = self.memory, self._desk(rows, arrivals)
         running = rows.states <= MONITORING
         if self.model is not None:
             rows.words[running & ~rows.fresh, 0] = "the row is late"
@@ -89,7 +96,7 @@ class SiliconWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
         return due + self._setup.process_delay < self.memory.row_known + self.memory.row_gap
 
     def labels(self, arrivals: Sequence[Arrival]) -> None:
-        desk, self._skill = self._desk(), None
+        desk, self._skill = self._desk(None, arrivals), None
         for _, label, now in arrivals:
             desk.take(label, now)
         desk.settle()
@@ -108,18 +115,18 @@ class SiliconWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
     def wants_fit(self) -> str | None:
         return fitting.assays_due(self.memory, self.settings)
 
-    def training(self) -> Training:
+    def training(self) -> SiliconTraining:
         self._follow_settings()
         return fitting.gather(self.memory, self.settings)
 
     @staticmethod
-    def fit(settings: Settings, training: Training, seed: int) -> Model:
+    def fit(settings: Settings, training: SiliconTraining, seed: int) -> SiliconModel:
         return fitting.fit(settings, training, seed)
 
-    def contest(self, challenger: Model, incumbent: Model) -> tuple[bool, str]:
+    def contest(self, challenger: SiliconModel, incumbent: SiliconModel) -> tuple[bool, str]:
         return fitting.contest(self.memory, challenger, incumbent)
 
-    def adopt(self, model: Model) -> None:
+    def adopt(self, model: SiliconModel) -> None:
         """Earlier forecasters stay, for the assays whose forecast was due while they served."""
         self.model, memory = model, self.memory
         since = max(memory.row_known, memory.assay_known)
@@ -127,13 +134,14 @@ class SiliconWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
         retired = sum(later.since < since - REACH for later in served[1:])
         memory.served = served[retired:][-_MOST_SERVED:]
 
-    def measure(self, model: Model) -> Measures:
+    def measure(self, model: SiliconModel) -> Measures:
         measures = {}
         if len(self.memory.outliers):
             measures["novelty_rate"] = float(self.memory.outliers.last(self.window).mean())
-        recent = self._recent_skill()
-        if recent and recent["served"]["assays"] >= _LEAST_SKILL_ASSAYS:
-            measures["mse"], baseline = recent["served"]["mse"], recent["last_assay"]["mse"]
+        actual, forecasts = self.memory.examples.scores(status.SKILL_ASSAYS)
+        if len(actual) >= _LEAST_SKILL_ASSAYS:
+            errors = forecasts.T[[SERVED, LAST_ASSAY]] - actual
+            measures["mse"], baseline = (errors**2).mean(axis=1).tolist()
             if baseline > 1e-12:
                 measures["error_against_last_assay"] = measures["mse"] / baseline
         return measures
@@ -166,11 +174,17 @@ class SiliconWatcher(LabelledWatcher[Settings, Memory, Training, Model]):
     def _band(self) -> tuple[float, float] | None:
         return self.settings.band or (self.model.band if self.model else None)
 
-    def _desk(self) -> AssayDesk:
+    def _desk(self, rows: Rows | None, arrivals: Sequence[Arrival]) -> AssayDesk:
         self._follow_settings()
-        parts = self.settings, self.journal, self.memory
-        forecasts = Forecasts(*parts, Alarms(*parts, self._band()), self.model)
-        return AssayDesk(self.memory, forecasts, self.learning)
+        model, parts = (
+            self.model or SiliconModel(note="warming up"),
+            (self.settings, self.journal, self.memory),
+        )
+        # An assay is scored, and renews the forecast.
+        inputs = self.memory.knowledge.blank_inputs(len(rows or ()) + 2 * len(arrivals))
+        alarms = SiliconAlarms(*parts, self._band())
+        forecasts = Forecasts(*parts, alarms, model.forecaster, model.note, self.learning, inputs)
+        return AssayDesk(self.memory, forecasts, rows)
 
 
 WATCHER = SiliconWatcher

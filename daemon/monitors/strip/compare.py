@@ -19,9 +19,9 @@ from furnacewatch.daemon.monitors.strip.view import geometry
 from furnacewatch.daemon.monitors.study import Study
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.clustering.agreement import match_classes
-from furnacewatch.models.strip.coils import NO_TEXT, Encoder
+from furnacewatch.models.strip.coils import NO_TEXT, CoilEncoder
 from furnacewatch.models.strip.keca_map import KecaMap
-from furnacewatch.models.strip.keca_search import Search
+from furnacewatch.models.strip.keca_search import KecaSearch
 from furnacewatch.models.vectors import square_distances
 
 KECA, PAPER = "KECA", "KECA as published"
@@ -35,7 +35,9 @@ _KERNEL_WIDTHS = (0.2, 0.35, 0.5, 1.0)  # shares of the median distance
 def compare(recording: Recording, settings: Settings) -> Study:
     rows, grades = _read(recording, settings)
     held_out = np.arange(len(rows)) * _BLOCKS // len(rows) % _HELD_OUT_EVERY == 1
-    keca = Search(settings.clusters, settings.max_clusters, seed=settings.seed).fit(rows[~held_out])
+    keca = KecaSearch(settings.clusters, settings.max_clusters, seed=settings.seed).fit(
+        rows[~held_out]
+    )
     common = np.unique(grades[grades != NO_TEXT], return_counts=True)[1] >= 0.02 * len(rows)
     count = min(settings.clusters or int(common.sum()) or len(keca.centres), len(rows) // 2)
     table = [
@@ -79,7 +81,7 @@ def label_by_each(
         )
         return labels
 
-    paper = Search(learn_metric=False, paper=True, seed=seed).fit(rows[fitted])
+    paper = KecaSearch(learn_metric=False, paper=True, seed=seed).fit(rows[fitted])
     return {
         KECA: keca.place(rows).labels,
         PAPER: paper.place(rows).labels,
@@ -112,7 +114,7 @@ def _read(recording: Recording, settings: Settings) -> tuple[Floats, Ints]:
     coils = coils.take(np.flatnonzero(~np.isnan(coils.values).all(axis=1)))
     if len(coils) < _LEAST_COILS:
         raise InputError(f"a comparison needs {_LEAST_COILS} coils, and there are {len(coils)}")
-    encoder = Encoder.fit(coils)
+    encoder = CoilEncoder.fit(coils)
     if np.isinf(encoder.scaler.scale).all():
         raise InputError("every input is constant or missing")
     return np.nan_to_num(encoder(coils)), coils.grades

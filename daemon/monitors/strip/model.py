@@ -7,13 +7,13 @@ import numpy as np
 from furnacewatch.daemon.engine.watcher import CannotFitError
 from furnacewatch.daemon.monitors.strip.settings import Settings
 from furnacewatch.models.arrays import Array, Floats, Ints
-from furnacewatch.models.strip.coils import Coils, Encoder, codes_of
-from furnacewatch.models.strip.keca_search import Search
+from furnacewatch.models.strip.coils import CoilEncoder, Coils, codes_of
+from furnacewatch.models.strip.keca_search import KecaSearch
 from furnacewatch.models.strip.screen import LEAST_COILS, Screen, fit_screen
 
 
 @dataclass(slots=True)
-class Training:
+class StripTraining:
     coils: Coils
     focus: Ints  # the coils to cluster: common kinds are thinned, so that rare ones show
     earlier: Ints | None = None  # their clusters in the serving model
@@ -30,15 +30,15 @@ def read_coils(values: Floats, texts: Array, settings: Settings) -> Coils:
     return Coils(values, categories, codes_of(text_column(texts, settings, settings.grade)))
 
 
-def fit(settings: Settings, training: Training, seed: int) -> Screen:
+def fit(settings: Settings, training: StripTraining, seed: int) -> Screen:
     coils, needed = training.coils, max(LEAST_COILS, 2 * (settings.clusters or 1))
     if len(coils) < needed:
         wanted = f"{settings.clusters} clusters need" if settings.clusters else "a model needs"
         raise CannotFitError(f"{wanted} at least {needed} coils, and there are {len(coils)}")
-    encoder, paper = Encoder.fit(coils.take(training.focus)), settings.method == "paper"
+    encoder, paper = CoilEncoder.fit(coils.take(training.focus)), settings.method == "paper"
     if np.isinf(encoder.scaler.scale).all():
         raise CannotFitError("every input is constant or missing")
-    search = Search(
+    search = KecaSearch(
         settings.clusters, settings.max_clusters, learn_metric=not paper, paper=paper, seed=seed
     )
     return fit_screen(coils, encoder, search, training.focus, training.earlier)

@@ -23,7 +23,7 @@ from furnacewatch.daemon.engine.watcher import (
 )
 from furnacewatch.daemon.monitors.resumption import Resumption
 from furnacewatch.daemon.monitors.strip.flags import Flag, FlaggedCoils, Results
-from furnacewatch.daemon.monitors.strip.model import Training, fit, read_coils, text_column
+from furnacewatch.daemon.monitors.strip.model import StripTraining, fit, read_coils, text_column
 from furnacewatch.daemon.monitors.strip.off_grade import OffGrade, Stray, Strays
 from furnacewatch.daemon.monitors.strip.sampling import REASONS, pick, priorities_of, reasons_of
 from furnacewatch.daemon.monitors.strip.settings import Settings
@@ -48,7 +48,7 @@ _MISFIT_TOLERANCE, _LIKELIHOOD_TOLERANCE = 0.05, 0.03
 
 
 @dataclass(slots=True)
-class Memory:
+class StripMemory:
     values: Ring
     codes: Ring  # the categories, then the declared grade
     coils: int = 0  # that were learned
@@ -72,8 +72,8 @@ class _EarlierNames:
     homes: dict[int, list[int]] = field(default_factory=dict)
 
 
-class StripWatcher(Watcher[Settings, Memory, Training, Screen]):
-    memory_type, training_type, model_type = Memory, Training, Screen
+class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
+    memory_type, training_type, model_type = StripMemory, StripTraining, Screen
     columns: ClassVar[dict[str, ColumnType]] = {
         "cluster": "int",
         "test": "bool",
@@ -92,8 +92,8 @@ class StripWatcher(Watcher[Settings, Memory, Training, Screen]):
     }
     shares_stamps = True
 
-    def blank_memory(self) -> Memory:
-        return Memory(Ring(self.settings.history), Ring(self.settings.history))
+    def blank_memory(self) -> StripMemory:
+        return StripMemory(Ring(self.settings.history), Ring(self.settings.history))
 
     def judge(self, rows: Rows) -> None:
         rows = self.memory.resumption.admit(rows)
@@ -112,20 +112,20 @@ class StripWatcher(Watcher[Settings, Memory, Training, Screen]):
     def usable_rows(self) -> int:
         return self.memory.coils
 
-    def training(self) -> Training:
+    def training(self) -> StripTraining:
         self.memory.fitted_at = self.memory.coils
         for ring in (self.memory.values, self.memory.codes):
             if ring.capacity != self.settings.history:
                 ring.resize(self.settings.history)
         coils = self._recent()
         if self.model is None:
-            return Training(coils, np.arange(len(coils)))
+            return StripTraining(coils, np.arange(len(coils)))
         kinds = self.model.members(coils)
         latest = [np.flatnonzero(kinds == kind)[-_COILS_PER_CLUSTER:] for kind in np.unique(kinds)]
         # A cluster may hide a grade that was not rolled lately, so older coils are sampled too.
         spread = np.arange(0, len(coils), max(1, len(coils) // (2 * _COILS_PER_CLUSTER)))
         focus = np.unique(np.concatenate([*latest, spread]))
-        return Training(coils, focus, kinds[focus])
+        return StripTraining(coils, focus, kinds[focus])
 
     fit = staticmethod(fit)
 

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from furnacewatch.connectors.packing import pack, unpack
-from furnacewatch.daemon.monitors.silicon.state import Memory, Model
+from furnacewatch.daemon.monitors.silicon.state import SiliconMemory, SiliconModel
 from tests.monitors.harness import MINUTE, Driver, replay_arrays
 from tests.monitors.silicon.furnace import HOUR, config, mse, rows_of, simulate, sound_assays
 
@@ -122,8 +122,8 @@ def test_results_and_state_do_not_depend_on_batches_or_restarts():
         for start in range(0, len(rows), size):
             verdicts.append(driver.feed(rows.take(slice(start, start + size))))
             if size == 7 and (watcher := driver.watcher()).model:
-                watcher.memory = unpack(pack(watcher.memory), Memory)
-                watcher.model = unpack(pack(watcher.model), Model)
+                watcher.memory = unpack(pack(watcher.memory), SiliconMemory)
+                watcher.model = unpack(pack(watcher.model), SiliconModel)
         outcomes.append(
             (pl.concat(verdicts), pack(driver.watcher().memory), driver.changes.entries)
         )

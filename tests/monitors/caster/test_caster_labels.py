@@ -9,8 +9,8 @@ from furnacewatch.daemon.engine.inbox import LULL
 from furnacewatch.daemon.engine.replay import replay
 from furnacewatch.daemon.offline.file_options import FileOptions
 from furnacewatch.daemon.offline.loading import load
+from tests.monitors.caster.casting import HOUR, SMALL, Line
 from tests.monitors.harness import MINUTE, START, Driver, batch_of, differences
-from tests.monitors.test_caster import HOUR, SMALL, Line
 
 
 def two_strands(count):

@@ -1,8 +1,8 @@
 """What the process channels did lately, in a form that does not depend on how often rows come."""
 
 import math
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints, allocating_kernel, inlined
@@ -21,8 +21,7 @@ _LARGEST_MOVE = 4.0
 _SPREAD, _READINGS, _ZEROS, _SEEN, _SPIKES = range(5)
 
 
-@dataclass(slots=True)
-class Trail:
+class ProcessAverages(msgspec.Struct, rename={"statistics": "habits"}):  # the name in stored state
     """Each channel's averages over five time spans.
 
     A move is the gap between two neighbouring averages, in units of the channel's own spread.
@@ -31,11 +30,11 @@ class Trail:
 
     averages: Floats  # channels x time constants
     weights: Floats
-    habits: Floats  # channels x (spread, readings, zeros, rows seen, spikes in a row)
+    statistics: Floats  # channels x (spread, readings, zeros, rows seen, spikes in a row)
     time: int = 0
 
     @classmethod
-    def blank(cls, channels: int) -> "Trail":
+    def blank(cls, channels: int) -> "ProcessAverages":
         shape = channels, BANDS + 1
         return cls(np.zeros(shape), np.zeros(shape), np.zeros((channels, 5)))
 
@@ -46,7 +45,7 @@ class Trail:
         as rows x channels x `BANDS`.
         """
         cleaned, moves = np.array(values, np.float64, order="C"), np.zeros((*values.shape, BANDS))
-        _follow(times, self.time, cleaned, self.averages, self.weights, self.habits, moves)
+        _follow(times, self.time, cleaned, self.averages, self.weights, self.statistics, moves)
         self.time = int(times[-1])
         return cleaned, moves
 
@@ -58,7 +57,7 @@ def _follow(
     values: Floats,
     averages: Floats,
     weights: Floats,
-    habits: Floats,
+    statistics: Floats,
     moves: Floats,
 ) -> None:
     decays = np.empty(BANDS + 1)
@@ -68,7 +67,7 @@ def _follow(
         for k in range(BANDS + 1):
             decays[k] = math.exp(-step / _TIME_CONSTANTS[k])
         for i in range(values.shape[1]):
-            value, excess = _screen(values[row, i], kept, i, averages, habits)
+            value, excess = _screen(values[row, i], kept, i, averages, statistics)
             values[row, i] = value
             for k in range(BANDS, -1, -1):
                 weights[i, k] *= decays[k]
@@ -81,36 +80,42 @@ def _follow(
             if value == value:
                 # A set point that stands still keeps a spread of a thousandth of its value.
                 least = 1e-3 * abs(value)
-                if habits[i, _READINGS] >= _SETTLING:
-                    least = min(least, habits[i, _SPREAD])
+                if statistics[i, _READINGS] >= _SETTLING:
+                    least = min(least, statistics[i, _SPREAD])
                 deviation = max(abs(value - averages[i, BANDS]), least)
-                habits[i, _READINGS] = habits[i, _READINGS] * kept + 1
-                habits[i, _SPREAD] += (deviation - habits[i, _SPREAD]) / habits[i, _READINGS]
+                statistics[i, _READINGS] = statistics[i, _READINGS] * kept + 1
+                statistics[i, _SPREAD] += (deviation - statistics[i, _SPREAD]) / statistics[
+                    i, _READINGS
+                ]
             for k in range(BANDS):
-                move = (averages[i, k] - averages[i, k + 1]) / max(habits[i, _SPREAD], 1e-9)
+                move = (averages[i, k] - averages[i, k + 1]) / max(statistics[i, _SPREAD], 1e-9)
                 moves[row, i, k] = min(max(move, -_LARGEST_MOVE), _LARGEST_MOVE)
 
 
 @inlined
 def _screen(
-    value: float, kept: float, i: int, averages: Floats, habits: Floats
+    value: float, kept: float, i: int, averages: Floats, statistics: Floats
 ) -> tuple[float, float]:
     """Channel i's reading, or NaN if it is not to be believed; and its jump beyond a spike's."""
     if value != value:
         return math.nan, 0.0
-    spread = max(habits[i, _SPREAD], 1e-9)
-    habits[i, _SEEN] = habits[i, _SEEN] * kept + 1
-    habits[i, _ZEROS] = habits[i, _ZEROS] * kept + (value == 0)
-    rare = habits[i, _ZEROS] <= _USUAL_ZEROS * habits[i, _SEEN] + 1
-    if value == 0 and rare and (abs(averages[i, BANDS]) > 4 * spread or habits[i, _READINGS] == 0):
+    spread = max(statistics[i, _SPREAD], 1e-9)
+    statistics[i, _SEEN] = statistics[i, _SEEN] * kept + 1
+    statistics[i, _ZEROS] = statistics[i, _ZEROS] * kept + (value == 0)
+    rare = statistics[i, _ZEROS] <= _USUAL_ZEROS * statistics[i, _SEEN] + 1
+    if (
+        value == 0
+        and rare
+        and (abs(averages[i, BANDS]) > 4 * spread or statistics[i, _READINGS] == 0)
+    ):
         return math.nan, 0.0
     value = min(max(value, -_LARGEST_READING), _LARGEST_READING)
-    if habits[i, _READINGS] < _SETTLING:
+    if statistics[i, _READINGS] < _SETTLING:
         return value, 0.0
     jump = value - averages[i, 2]
     excess = jump - min(max(jump, -_SPIKE * spread), _SPIKE * spread)
-    habits[i, _SPIKES] = habits[i, _SPIKES] + 1 if excess != 0 else 0
-    if habits[i, _SPIKES] > _SETTLING:
+    statistics[i, _SPIKES] = statistics[i, _SPIKES] + 1 if excess != 0 else 0
+    if statistics[i, _SPIKES] > _SETTLING:
         # Nothing but jumps: the channel has come to life, and its spread is learned afresh.
-        habits[i, _READINGS] = habits[i, _SPIKES] = 0
-    return (math.nan if 0 < habits[i, _SPIKES] <= _SPIKE_ROWS else value), excess
+        statistics[i, _READINGS] = statistics[i, _SPIKES] = 0
+    return (math.nan if 0 < statistics[i, _SPIKES] <= _SPIKE_ROWS else value), excess
