@@ -97,6 +97,7 @@ class Ledger:
             if (alarms := asset.watcher.alarms) and alarms.knowledge:
                 view = view | alarms.knowledge.view()
         if view:
+            view = view | {"as_of": asset.now}
             upsert(connection, schema.views, [self._monitor | {"asset": asset.name, "view": view}])
         return view
 

@@ -72,6 +72,15 @@ def test_an_asset_is_stale_only_once_its_rows_stop_coming(site, every, age, wait
     assert ("Rows keep arriving" in words(site, "/monitors/wall")) == (data == "behind")
 
 
+@pytest.mark.parametrize(("minutes", "dotted"), [(2, False), (60, True)])
+def test_a_wall_that_is_stored_a_row_or_two_late_is_not_marked_as_old(site, minutes, dotted):
+    later = schema.assets.c.last_time + minutes * MINUTE
+    with site.store.write() as connection:
+        connection.execute(schema.assets.update().values(last_time=later))
+    cells = site.get("/monitors/wall/figures/wall")["items"][0]["data"][0]
+    assert {"old" in it for it in cells["text"]} == {dotted}
+
+
 def test_a_flood_is_one_line_that_names_its_worst_item_and_hides_no_other(site):
     others = site.get("/inspections", status="open")["total"] + 1
     site.queue(*({"id": f"f{n}", "severity": 1} for n in range(40)))

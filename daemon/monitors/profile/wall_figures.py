@@ -14,6 +14,7 @@ from furnacewatch.models.arrays import Array, Floats, Ints
 _REACH = 10  # noise deviations at full colour; the scale stays grey within 3
 _SHOWN_CHANNELS = 40
 _LABELLED_PER_LEVEL = 12
+_VIEW_LAG_MS = 900_000  # a busy daemon stores the view a few rows after the last row's time
 _OLD_SECONDS = 60  # tags of one scan come moments apart, which only the hint tells
 
 
@@ -35,6 +36,8 @@ def past_limits(view: dict[str, Any], channels: Mapping[str, Channel]) -> list[i
 def ages(view: dict[str, Any], last_row: int | None) -> list[float]:
     """By how many seconds each reading is older than the last row, or else the newest reading."""
     times = _column(view, "read_at")
+    if last_row and last_row - view.get("as_of", 0) < _VIEW_LAG_MS:
+        last_row = view["as_of"]
     newest = np.nanmax([last_row or 0, *times])
     return list(np.nan_to_num(newest - times) / 1000)
 
