@@ -47,8 +47,11 @@ class Daemon:
         if error:
             print(self.log()[-5000:])
 
-    def start(self):
+    def write_config(self):
         self.config_file.write_text(yaml.safe_dump(self.config, sort_keys=False))
+
+    def start(self):
+        self.write_config()
         with self.log_file.open("ab") as log:
             command = [*self.command, "run", "--config", self.config_file]
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env)

@@ -2,6 +2,7 @@
 
 SABOTAGE is `STEP:WHEN:CALL:ACT`: at that call of a step in STEPS, `before` or `after` it runs,
 the process does one of ACTS. A fault in `fit` is planted in the fit processes alone.
+No items are joined into a flood's summary, so that each can be traced to its receiver.
 """
 
 import itertools
@@ -26,6 +27,8 @@ STEPS = {
     "end_generation": "daemon.live.shard:Shard.end_checkpoint",
     "start_fit": "daemon.engine.lifecycle:Lifecycle._start_fit",
     "handover": "daemon.engine.lifecycle:Lifecycle._settle",
+    "notify": "daemon.live.notify.notifier:Notifier._settle",
+    "forward": "connectors.store.item_changes:drop",
     "fit": "daemon.engine.fits:run_fit",
     "judge": "daemon.monitors.profile.watcher:ProfileWatcher.judge",
 }
@@ -55,11 +58,12 @@ def plant(step, when, call, act):
     setattr(owner, name, sabotaged)
 
 
+os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["OMP_NUM_THREADS"] = "1"
 fault = os.environ.get("SABOTAGE", "")
 if fault and fault.startswith("fit:") == (__name__ == "__mp_main__"):
-    os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    os.environ["OMP_NUM_THREADS"] = "1"
     plant(*fault.split(":"))
 
 if __name__ == "__main__":
+    pkgutil.resolve_name("furnacewatch.daemon.live.notify.policy").FLOOD_ITEMS = sys.maxsize
     main()

@@ -14,16 +14,18 @@ from tests.servers.process import wait_until
 
 
 def test_one_daemon_on_sqlite_survives_each_fault(own_kafka):
-    faults = ["kill", "kill", "kill_at_step", "damaged_snapshot", "full_disk"]
+    faults = ["receiver_fails", "reload_and_kill", "kill_at_step", "damaged_snapshot", "full_disk"]
     faults += ["failed_deliveries", "broker_restart"]
     with ExitStack() as stack:
         campaign = Campaign(stack, own_kafka, None, ["profile", "caster"], seed=1, minutes=300)
         assert campaign.run(faults) > 7000
     assert campaign.decisions
+    assert campaign.notified["items notified"] > 20
+    assert campaign.notified["items withheld by windows"]
 
 
 def test_workers_on_postgresql_share_all_five_kinds_through_faults(own_kafka, postgres):
-    faults = ["worker_leaves_or_joins", "worker_frozen", "store_restart"]
+    faults = ["worker_leaves_or_joins", "worker_frozen", "store_restart", "reload"]
     with ExitStack() as stack:
         campaign = Campaign(
             stack,

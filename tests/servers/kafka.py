@@ -92,6 +92,36 @@ def java(*arguments, pom=POM):
     return [program("java", INSTALL), *QUICK_JVM, "-cp", f"{jars(pom)}/*", *arguments]
 
 
+class Sender:
+    """Keep one for many writes: a new producer can wait half a second for its id."""
+
+    def __init__(self, bootstrap):
+        failures = self._failures = []
+        self._producer = Producer(
+            {
+                "bootstrap.servers": bootstrap,
+                "enable.idempotence": True,
+                "partitioner": "murmur2_random",
+                "queue.buffering.max.messages": 0,
+                "reconnect.backoff.max.ms": 500,
+                "delivery.report.only.error": True,
+                "on_delivery": lambda error, _: failures.append(error),
+                "logger": logging.Logger("kafka", logging.CRITICAL),
+            }
+        )
+
+    def produce(self, topic, values, *, key=None, partition=-1):
+        """Write values in order: dicts as JSON, bytes and text as they are, None as a tombstone.
+
+        `key` is every record's key, or a function that gives a value's key.
+        """
+        for value in values:
+            payload = json.dumps(value) if isinstance(value, dict) else value
+            self._producer.produce(topic, payload, key(value) if callable(key) else key, partition)
+        assert self._producer.flush(TIMEOUT) == 0, f"records for {topic} were not delivered"
+        assert not self._failures, self._failures[0]
+
+
 class Kafka:
     """What a test does with a running broker. Names are unique, so tests can share one."""
 
@@ -123,26 +153,8 @@ class Kafka:
         wait_until(lambda: not _led_partitions(admin, name), f"the end of topic {name}")
 
     def produce(self, topic, values, *, key=None, partition=-1):
-        """Write values in order: dicts as JSON, bytes and text as they are, None as a tombstone.
-
-        `key` is every record's key, or a function that gives a value's key.
-        """
-        failures = []
-        producer = Producer(
-            {
-                "bootstrap.servers": self.bootstrap,
-                "enable.idempotence": True,
-                "partitioner": "murmur2_random",
-                "queue.buffering.max.messages": 0,
-                "delivery.report.only.error": True,
-                "on_delivery": lambda error, _: failures.append(error),
-            }
-        )
-        for value in values:
-            payload = json.dumps(value) if isinstance(value, dict) else value
-            producer.produce(topic, payload, key(value) if callable(key) else key, partition)
-        assert producer.flush(TIMEOUT) == 0, f"records for {topic} were not delivered"
-        assert not failures, failures[0]
+        """As `Sender.produce`, on a connection of its own."""
+        Sender(self.bootstrap).produce(topic, values, key=key, partition=partition)
 
     def read_all(self, topic):
         """The messages that the topic holds now, in order within each partition."""
