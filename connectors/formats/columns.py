@@ -195,6 +195,29 @@ class Column:
         return map(member, self._source, repeat(key))
 
 
+class Objects(Column):
+    """Flat objects that were decoded a field at a time. Dicts are made only if they are needed."""
+
+    def __init__(self, length: int) -> None:
+        self._length, self._shape, self._places = length, Shape(frozenset([dict])), None
+        self._fields = {}
+        self.makers: dict[str, Callable[[], list[Any]]] = {}  # of each field's cells
+        self.floats: dict[str, NDArray[np.floating[Any]]] = {}  # some fields again; NaN is null
+
+    def __len__(self) -> int:
+        return self._length
+
+    @cached_property
+    def _source(self) -> list[Any]:  # type: ignore[override]
+        rows = zip(*(self.field(key).cells for key in self.makers), strict=True)
+        return [dict(zip(self.makers, row, strict=True)) for row in rows]
+
+    def field(self, key: str) -> Column:
+        if key not in self._fields:
+            self._fields[key] = Column(self.makers[key]()) if key in self.makers else self._blank
+        return self._fields[key]
+
+
 _TEXT = Shape(frozenset([str]))
 
 

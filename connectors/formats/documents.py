@@ -127,6 +127,12 @@ class Documents:
                 if all_fit(payloads):
                     documents = Column(list(map(self._decode, payloads)), self._shape)
                     return Scope(poll, documents, np.arange(only.start, only.stop))
+        if (read_all := getattr(self._parse, "read_all", None)) and isinstance(only, range):
+            part = slice(only.start, only.stop)
+            if objects := all_fit(poll.payloads[part]) and read_all(
+                poll.payloads[part], poll.messages[part]
+            ):
+                return Scope(poll, objects, np.arange(only.start, only.stop))
         return self._read_singly(poll, refusals, only)
 
     def _read_singly(self, poll: Records, refusals: Refusals, only: Iterable[int]) -> Scope:

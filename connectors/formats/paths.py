@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.durations import EPOCH
-from furnacewatch.connectors.formats.columns import Column, owners
+from furnacewatch.connectors.formats.columns import Column, Objects, owners
 from furnacewatch.connectors.formats.values import numbers, text
 
 _HOLE = re.compile(r"\{([^{}]+)\}")
@@ -117,9 +117,20 @@ class Scope:
 
     def numbers(self, paths: Sequence[str]) -> NDArray[np.float64]:
         """A row for each item, of its own values at many paths."""
-        if len(paths) < 2 or self.items.kinds != {dict} or re.search(r"[.${]", "".join(paths)):
-            columns = [numbers(self.column([path], inherit=False).cells) for path in paths]
-            return np.reshape(columns, (len(paths), len(self))).T.copy()
+        floats = self.items.floats if isinstance(self.items, Objects) else None
+        if (
+            floats is not None
+            or len(paths) < 2
+            or self.items.kinds != {dict}
+            or re.search(r"[.${]", "".join(paths))
+        ):
+            values = np.empty((len(self), len(paths)))
+            for place, path in enumerate(paths):
+                known = (floats or {}).get(path)
+                values[:, place] = (
+                    numbers(self.column([path], inherit=False).cells) if known is None else known
+                )
+            return values
         pick, cells = itemgetter(*paths), []
         for item in self.items.cells:
             try:

@@ -3,8 +3,12 @@
 import json
 import time
 import uuid
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from io import BytesIO
+from itertools import repeat
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +18,17 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats.base import BadRecordError, RetryLaterError
+from furnacewatch.connectors.formats.columns import Objects
+from furnacewatch.connectors.formats.encodings.avro_columns import FlatSchema
 from furnacewatch.connectors.formats.encodings.connect import WALL_CLOCK_TIMES
 from furnacewatch.connectors.formats.limits import MAX_PATH_STEPS, MAX_SCHEMAS
 from furnacewatch.connectors.formats.paths import header
 from furnacewatch.connectors.formats.settings import Format, Registry
+from furnacewatch.connectors.formats.values import Memo
 
 _CONFLUENT_ID, _CONFLUENT_GUID, _SINGLE_OBJECT = b"\x00", b"\x01", b"\xc3\x01"
 _SCHEMA_NOT_FOUND = (40401, 40402, 40403)  # the registry's own codes; a bare 404 is a wrong URL
+_ID_HEADER = "__value_schema_id"
 _SHIPPED = ("iba", "iba-grouped")
 _TIMEOUT_SECONDS = 3
 _UNKNOWN_SECONDS = 60  # how long an id that the registry lacks is not asked for again
@@ -38,15 +46,39 @@ class AvroParser:
         self._any_fingerprint = next(
             (self._local[n] for n in _SHIPPED if n in format.schemas), None
         )
+        self._flat: Memo[bytes, FlatSchema | None] = Memo(self._flat_schema, MAX_SCHEMAS)
+
+    def read_all(self, payloads: list[bytes], messages: Sequence[Any]) -> Objects | None:
+        """None unless they all begin with the name of one flat schema, and are sound."""
+        with suppress(BadRecordError, UnicodeDecodeError, SystemError):  # as in `header`
+            named = (header(it, _ID_HEADER) for it in filter(methodcaller("headers"), messages))
+            if payloads and not any(named):
+                head = payloads[0][: _schema_key(payloads[0], None)[1]]
+                if all(map(bytes.startswith, payloads, repeat(head))) and (
+                    flat := self._flat[head]
+                ):
+                    return flat.read(payloads, len(head))
+        return None
+
+    def _flat_schema(self, head: bytes) -> FlatSchema | None:
+        schema = self._schema(head, *_schema_key(head, None))
+        try:
+            return FlatSchema(schema)
+        except ValueError:
+            return None
+
+    def _schema(self, payload: bytes, key: str, start: int) -> Any:
+        single = start > 0 and payload.startswith(_SINGLE_OBJECT)
+        schema = self._local.get(key, self._any_fingerprint if single else None)
+        if schema is not None:
+            return schema
+        if self._registry is None or single:
+            raise BadRecordError("unknown schema", f"no file in `schemas` stands for {key}")
+        return self._registry.schema(key)
 
     def __call__(self, payload: bytes, message: Any) -> Any:
         key, start = _schema_key(payload, message)
-        single = start > 0 and payload.startswith(_SINGLE_OBJECT)
-        schema = self._local.get(key, self._any_fingerprint if single else None)
-        if schema is None:
-            if self._registry is None or single:
-                raise BadRecordError("unknown schema", f"no file in `schemas` stands for {key}")
-            schema = self._registry.schema(key)
+        schema = self._schema(payload, key, start)
         body = BytesIO(payload[start:])
         try:
             document = fastavro.schemaless_reader(body, schema, None)
@@ -59,7 +91,7 @@ class AvroParser:
 
 def _schema_key(payload: bytes, message: Any) -> tuple[str, int]:
     """The schema's id, GUID or fingerprint as text, and where the data starts."""
-    named = header(message, "__value_schema_id") if message is not None else None
+    named = header(message, _ID_HEADER) if message is not None else None
     frame = named or payload
     if frame.startswith(_CONFLUENT_ID) and len(frame) >= 5:
         return str(int.from_bytes(frame[1:5])), 0 if named else 5

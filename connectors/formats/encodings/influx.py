@@ -3,24 +3,34 @@
 import re
 from typing import Any
 
+import msgspec
 from line_protocol_parser import LineFormatError, parse_line
 
 from furnacewatch.connectors.formats.base import BadRecordError
 from furnacewatch.connectors.formats.documents import utf8
+from furnacewatch.connectors.formats.limits import MAX_ASSETS
+from furnacewatch.connectors.formats.values import Memo
 
 # Up to a newline that is not inside a field's string.
 _WHOLE_LINE = re.compile(rb'(?:="(?:[^"\\]|\\.)*+"|[^\n])*+', re.S)
 _MOST_FAULTS = 100  # in a record, after which each line stands alone: looking further is dear
+_QUOTE, _ESCAPE, _NEWLINE, _TAB, _RETURN = b'"\\\n\t\r'
+_LONGEST_STAMP = 19  # digits
+_decode_floats = msgspec.json.Decoder(dict[str, float]).decode
 
 
 def parse_lines(payload: bytes, _message: Any = None) -> list[dict[str, Any]]:
     """One metric a line. A bad line is raised at the end, with the metrics of the others."""
+    if metric := _of_floats(payload.removesuffix(b"\n")):
+        return [metric]
     metrics: list[dict[str, Any]] = []
     start, faults, first_fault = 0, 0, None
     while start < len(payload):
         end = payload.find(b"\n", start) % (len(payload) + 1)
         try:
-            metrics += _metric(payload[start:end])
+            line = payload[start:end]
+            plain = len(line) + 1 < len(payload) and _of_floats(line)
+            metrics += [plain] if plain else _metric(line)
         except BadRecordError as fault:
             whole = _WHOLE_LINE.match(payload, start) if faults < _MOST_FAULTS else None
             if whole and (found := _metric_if_sound(whole[0])):
@@ -33,6 +43,22 @@ def parse_lines(payload: bytes, _message: Any = None) -> list[dict[str, Any]]:
         first_fault.rest = metrics or None
         raise first_fault
     return metrics
+
+
+def _of_floats(line: bytes) -> dict[str, Any] | None:
+    """The usual line's fields are all floats, which a JSON parser reads several times as fast."""
+    parts = line.split(b" ", 2)
+    if len(parts) < 3 or not parts[2].isdigit() or len(parts[2]) > _LONGEST_STAMP:
+        return None
+    series, fields, stamp = parts
+    if _QUOTE in line or _ESCAPE in line or _NEWLINE in line or _TAB in line or _RETURN in line:
+        return None
+    try:
+        floats = _decode_floats(b'{"%b}' % fields.replace(b"=", b'":').replace(b",", b',"'))
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    known = None if "" in floats else _series[series]
+    return {**known[0], "fields": floats, "timestamp": int(stamp)} if known else None
 
 
 def _metric(line: bytes) -> list[dict[str, Any]]:
@@ -54,3 +80,8 @@ def _metric_if_sound(line: bytes) -> list[dict[str, Any]]:
         return _metric(line)
     except BadRecordError:
         return []
+
+
+_series: Memo[bytes, list[dict[str, Any]]] = Memo(
+    lambda it: _metric_if_sound(it + b" a=0"), MAX_ASSETS
+)

@@ -1,0 +1,62 @@
+"""The fast lanes for Avro and line protocol give what the libraries give, or leave it to them."""
+
+import json
+from io import BytesIO
+
+import fastavro
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from furnacewatch.connectors.formats.encodings import influx
+from furnacewatch.connectors.formats.encodings.avro_columns import FlatSchema
+
+FIELDS = {
+    "ts": ({"type": "long", "logicalType": "timestamp-millis"}, st.integers(0, 2**41)),
+    "asset": (["string", "null"], st.none() | st.text(max_size=4)),
+    "a": (["null", "double"], st.none() | st.floats()),
+    "b": ("float", st.floats(width=32)),
+    "count": ("long", st.integers(-(2**61), 2**61)),
+    "on": (["null", "boolean"], st.none() | st.booleans()),
+    "mode": ({"type": "enum", "name": "Mode", "symbols": ["A", "B"]}, st.sampled_from("AB")),
+    "raw": ("bytes", st.binary(max_size=3)),
+}
+SCHEMA = fastavro.parse_schema(
+    {
+        "type": "record",
+        "name": "Row",
+        "fields": [{"name": name, "type": kind} for name, (kind, _) in FIELDS.items()],
+    }
+)
+ROWS = st.fixed_dictionaries({name: values for name, (_, values) in FIELDS.items()})
+
+
+def written(row):
+    fastavro.schemaless_writer(body := BytesIO(), SCHEMA, row)
+    return body.getvalue()
+
+
+@settings(deadline=None, derandomize=True, max_examples=200)
+@given(st.lists(ROWS, min_size=1, max_size=3), st.integers(0, 40), st.binary(max_size=2))
+def test_flat_avro_is_read_as_fastavro_reads_it(rows, place, damage):
+    sound = [written(row) for row in rows]
+    damaged = [sound[0][:place] + damage + sound[0][place + 1 :], *sound]
+    assert FlatSchema(SCHEMA).read(sound, 0) is not None
+    for payloads in (sound, damaged):
+        if objects := FlatSchema(SCHEMA).read(payloads, 0):
+            bodies = [BytesIO(it) for it in payloads]
+            assert repr(objects.cells) == repr(
+                [fastavro.schemaless_reader(it, SCHEMA) for it in bodies]
+            )
+            assert not any(it.read() for it in bodies)
+
+
+@settings(deadline=None, derandomize=True, max_examples=500)
+@given(st.integers(0, 60), st.integers(0, 2), st.text(',= "\\#-+.e09itx{}:°\t\r\n\0', max_size=2))
+def test_a_line_of_floats_is_read_as_the_library_reads_it(place, cut, damage):
+    sound = "wall,furnace=BF1 a=61.5,b=-2,炉顶=1e3 1772352000000000000"
+    assert influx._of_floats(sound.encode())
+    line = (sound[:place] + damage + sound[place + cut :]).encode()
+    if metric := influx._of_floats(line):
+        assert json.dumps([metric], sort_keys=True) == json.dumps(
+            influx._metric(line), sort_keys=True
+        )
