@@ -1,7 +1,7 @@
 """From a table to the batch that a monitor reads."""
 
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats.limits import MAX_ASSETS
 from furnacewatch.connectors.formats.values import blank_absurd
 from furnacewatch.connectors.tables import cells
+from furnacewatch.connectors.tables.spill import Spill
 from furnacewatch.connectors.tables.table import Table
 from furnacewatch.connectors.times import to_millis
 
@@ -21,17 +22,29 @@ _BLOCK_CELLS = 1 << 17  # few enough to stay in the cache
 
 @dataclass(frozen=True, slots=True)
 class _LazyMatrix:
-    """Columns that become a matrix one slice at a time, so that a file is not held twice."""
+    """Columns that become a matrix a few rows at a time, so that a file is not held twice."""
 
     columns: pl.DataFrame
+    rows: NDArray[np.int64]  # of the columns, for each of the matrix's
+    spill: Spill
 
-    def __getitem__(self, rows: slice) -> NDArray[np.float64]:
-        columns = self.columns[rows]
-        values, step = np.empty(columns.shape), _BLOCK_CELLS // columns.width + 500
+    def __getitem__(self, chosen: slice | NDArray[Any]) -> NDArray[np.float64]:
+        rows = self.rows[chosen]
+        order = None if (rows[1:] >= rows[:-1]).all() else rows.argsort()
+        rising = rows if order is None else rows[order]
+        values, done = np.empty((len(rows), self.columns.width)), 0
+        step = _BLOCK_CELLS // self.columns.width + 500
+        while done < len(rows):
+            first = rising.item(done)
+            stop = int(rising.searchsorted(first + step))
+            length = rising.item(stop - 1) + 1 - first
+            block = self.columns.slice(first, length).to_numpy()
+            block = block if length == stop - done else block[rising[done:stop] - first]
+            values[slice(done, stop) if order is None else order[done:stop]] = block
+            done = stop
+            self.spill.release()
         for start in range(0, len(values), step):
-            block = values[start : start + step]
-            block[:] = columns.slice(start, step).to_numpy()
-            blank_absurd(block)
+            blank_absurd(values[start : start + step])
         return values
 
 
@@ -47,7 +60,7 @@ def filled(batch: Batch) -> Batch:
 
 
 def to_lazy_batch(table: Table, layout: Layout) -> Batch:
-    """Until it is `filled`, its values can only be sliced, as `take` of a slice does."""
+    """Until it is `filled`, its values can only be read with `take`, each row at most once."""
     channels = [table.column(name) for name in layout.channels]
     texts = [cells.as_texts(table.column(name)) for name in layout.texts]
     assets = table.assets
@@ -67,7 +80,7 @@ def to_lazy_batch(table: Table, layout: Layout) -> Batch:
     return Batch(
         (times.filter(kept) if rejects else times).to_numpy(writable=True),
         *_asset_codes(table, assets, kept),
-        _lazy_values([read_numbers(table, column) for column in channels], kept),
+        _lazy_values([read_numbers(table, it) for it in channels], positions, table.spill),
         words,
         np.zeros(len(positions), np.int32),
         positions,
@@ -93,11 +106,13 @@ def _asset_codes(
     return assets.filter(kept).cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int32), names
 
 
-def _lazy_values(numbers: list[pl.Series], kept: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _lazy_values(
+    numbers: list[pl.Series], rows: NDArray[np.int64], spill: Spill
+) -> NDArray[np.float64]:
     if not numbers:
-        return np.empty((kept.sum(), 0))
+        return np.empty((len(rows), 0))
     columns = pl.DataFrame({str(place): column for place, column in enumerate(numbers)})
-    return cast(NDArray[np.float64], _LazyMatrix(columns if kept.all() else columns.filter(kept)))
+    return cast(NDArray[np.float64], _LazyMatrix(columns, rows, spill))
 
 
 def read_numbers(table: Table, column: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from furnacewatch.connectors.tables import cells
+from furnacewatch.connectors.tables.spill import Spill
 
 SURPLUS = "\0surplus"  # one more column than the header has, which a sound row leaves empty
 PIECE_BYTES = 4 << 20
@@ -34,18 +35,20 @@ class Body:
     numeric: Sequence[str]  # the columns whose first rows hold numbers
     decimal: str
 
-    def read(self) -> pl.DataFrame:
+    def read(self, spill: Spill) -> pl.DataFrame:
         """The numeric columns are numbers if all their cells are plain. All else is text.
 
         A word for "no reading" is NaN and not null, since a row of such words is no empty row.
+        The last column, `SURPLUS`, says whether a row has more cells than the header has names.
         """
         try:
-            return pl.concat(map(self._read_piece, self._pieces()))
+            return spill.joined(map(self._read_piece, self._pieces()))
         except _NotPlainError:
-            return replace(self, numeric=()).read()
+            return replace(self, numeric=()).read(spill)
         except _StrayQuoteError:
             self.file.seek(self.start)
-            return self._parse_as_text(self._requote(self.file.read()))
+            frame = self._parse_as_text(self._requote(self.file.read()))
+            return frame.with_columns(_is_filled(frame[SURPLUS]))
 
     def _pieces(self) -> Iterator[bytes]:
         """Whole rows. A quote that is still open takes the rest of the file with it."""
@@ -73,7 +76,8 @@ class Body:
             in_texts = sum(text.str.count_matches(".", literal=True).sum() for text in texts)
             if in_texts < _count(piece, "."):
                 raise _NotPlainError
-        return frame
+        surplus = frame.drop_in_place(SURPLUS)
+        return frame.with_columns(_is_filled(surplus))
 
     def _parse_as_text(self, piece: bytes) -> pl.DataFrame:
         try:
@@ -153,6 +157,10 @@ class Body:
                 writer.writerow(row)
                 at += reader.line_num
         return out.getvalue().encode()
+
+
+def _is_filled(surplus: pl.Series) -> pl.Series:
+    return (cells.tidy(surplus) if surplus.count() else surplus).is_not_null()
 
 
 def _count(data: bytes, letter: str) -> int:

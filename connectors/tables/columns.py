@@ -8,6 +8,7 @@ import polars as pl
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.tables import cells
+from furnacewatch.connectors.tables.spill import without_rows
 from furnacewatch.connectors.tables.table import Dialect, Table, find_name, listed
 from furnacewatch.connectors.times import CLOCK, DATE, counted_unit, to_millis
 
@@ -114,7 +115,7 @@ def _drop_rows_without_data(table: Table) -> None:
         table.notes.append(f"Lines left out as the logger's own marks: {marks.sum()}.")
         drop |= marks
     if drop.any():
-        table.frame = frame.filter(~drop)
+        table.frame = without_rows(frame, drop)
         table.broken = None if table.broken is None else table.broken.filter(~drop)
 
 

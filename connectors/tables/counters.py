@@ -6,6 +6,7 @@ from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.tables import cells
 from furnacewatch.connectors.tables.columns import is_constant, role_of
+from furnacewatch.connectors.tables.spill import without_rows
 from furnacewatch.connectors.tables.table import Table, argument, listed
 from furnacewatch.connectors.times import counted_unit, to_millis
 
@@ -22,7 +23,7 @@ def drop_counters(table: Table, free: list[str], assets: pl.Series | None, *, cy
     frame = table.frame
     if table.broken is not None:
         frame, assets = (
-            frame.filter(~table.broken),
+            without_rows(frame, table.broken),
             None if assets is None else assets.filter(~table.broken),
         )
     numbers = [frame[name] for name in free if role_of(frame[name]) == "number"]

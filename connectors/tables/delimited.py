@@ -15,6 +15,7 @@ from furnacewatch.connectors.tables.body import SURPLUS, Body
 from furnacewatch.connectors.tables.encodings import as_utf8
 from furnacewatch.connectors.tables.header import SAMPLE_ROWS, Header, find_header
 from furnacewatch.connectors.tables.opening import LAST_ROWS
+from furnacewatch.connectors.tables.spill import Spill
 from furnacewatch.connectors.tables.table import Dialect, Table, find_name
 
 _HEAD_BYTES = 1 << 20
@@ -43,15 +44,14 @@ def read_delimited(file: BinaryIO, source: str, dialect: Dialect) -> Table:
     width = max(len(rows[header.row or 0]), _usual_width(rows[header.start :]))
     names = header.names if header.row is None else header.names[:width]
     sample = [row[: len(names)] for row in rows[header.start :]]
-    frame = Body(
-        file, start, separator, names, *_plain_numbers(names, sample, separator, dialect)
-    ).read()
+    spill, numeric = Spill(), _plain_numbers(names, sample, separator, dialect)
+    frame = Body(file, start, separator, names, *numeric).read(spill)
     surplus = frame.drop_in_place(SURPLUS)
-    broken = cells.tidy(surplus).is_not_null() if surplus.count() else None
+    broken = surplus if surplus.any() else None
     if broken is not None:
         _check_past_settings(frame, broken)
     unnamed = [name for name in header.unnamed if name in frame]
-    return Table(source, frame, broken, unnamed, notes + header.notes, header.captions)
+    return Table(source, frame, broken, unnamed, notes + header.notes, header.captions, spill)
 
 
 def _peek(file: BinaryIO) -> bytes:

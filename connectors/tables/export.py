@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import polars as pl
@@ -10,13 +10,25 @@ import polars as pl
 # Where decimal commas are used, a spreadsheet starts a cell after each semicolon too.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])|([;\r\n])([=+\-@])"
 _SHEET_ROWS = 1_048_575
+_TIMES = "%FT%T%.fZ"
 
 
 def write_csv(frame: pl.DataFrame, target: Path | io.BytesIO) -> None:
     """Times are ISO 8601 in UTC. Text that a spreadsheet would run gets a leading apostrophe."""
+    _safe(frame).write_csv(target, datetime_format=_TIMES)
+
+
+def write_csv_pieces(pieces: Iterable[pl.DataFrame], path: Path) -> None:
+    """As `write_csv` would write them, one under the other."""
+    with path.open("wb") as file:
+        for number, piece in enumerate(pieces):
+            _safe(piece).write_csv(file, include_header=not number, datetime_format=_TIMES)
+
+
+def _safe(frame: pl.DataFrame) -> pl.DataFrame:
     safe = pl.DataFrame([_disarmed(_flat(column)) for column in frame])
     safe.columns = _disarmed(pl.Series(frame.columns, dtype=pl.String)).to_list()
-    safe.write_csv(target, datetime_format="%FT%T%.fZ")
+    return safe
 
 
 def csv_bytes(frame: pl.DataFrame) -> bytes:

@@ -12,6 +12,7 @@ import polars as pl
 
 from furnacewatch.connectors.batch import Reject
 from furnacewatch.connectors.errors import InputError
+from furnacewatch.connectors.tables.spill import Spill
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class Table:
     notes: list[str] = field(default_factory=list)  # what was assumed or left out, in sentences
     # Each column's name as it was written, and the units or settings between it and the data:
     captions: dict[str, list[str]] = field(default_factory=dict)
+    spill: Spill = field(default_factory=Spill)  # where a large table's numbers are
     # Only for the frames of a long table:
     assets: pl.Series | None = None
     rejects: list[Reject] = field(default_factory=list)  # readings that went into no frame

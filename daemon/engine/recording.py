@@ -11,7 +11,7 @@ from furnacewatch.connectors.tables.batches import filled
 class Recording:
     """Both batches are in file order. `positions` and `Reject.offset` count the data rows."""
 
-    lazy_rows: Batch  # `rows`, whose values may be good only for slicing
+    lazy_rows: Batch  # `rows`, whose values may be good only for `take`
     labels: Batch | None = None  # in the columns of `settings.label_layout()`
     notes: list[str] = field(default_factory=list)  # what reading assumed or left out
 
@@ -28,6 +28,6 @@ class Recording:
             kept.rejects = [it for it in batch.rejects if it.time and since <= it.time <= until]
             return kept
 
-        if not len(rows := cut(self.rows)):
+        if not len(rows := cut(self.lazy_rows)):
             raise InputError("no row lies between --since and --until")
         return Recording(rows, None if self.labels is None else cut(self.labels), self.notes)

@@ -1,7 +1,9 @@
 """Run a recording through the daemon's pipeline, in time order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from furnacewatch.connectors.batch import Batch
 from furnacewatch.daemon.config.settings import MonitorSettings
+from furnacewatch.daemon.engine import pieces
 from furnacewatch.daemon.engine.inbox import InboxItem
 from furnacewatch.daemon.engine.pipeline import Pipeline, labels_of
 from furnacewatch.daemon.engine.recording import Recording
@@ -23,41 +26,84 @@ from furnacewatch.daemon.engine.trends import Trends
 from furnacewatch.daemon.engine.verdicts import Verdicts, numeric_columns
 
 _CHUNK_CELLS = 1 << 20  # few enough to stay in the cache
+_GATHERED_CELLS = 1 << 24  # of a file that is not in order: each such block takes a pass over it
 _CHUNK_ROWS_PER_ASSET = 500  # enough to pay for a call
 _TIMELINE_STEPS = 2000
 _END_OF_TIME = 2**62
 DERIVED = "derived"  # the series of the derived channels
 
 
-@dataclass(slots=True)
+@dataclass
 class Replayed:
     pipeline: Pipeline
     asset_names: Sequence[str]
-    verdicts: pl.DataFrame  # in input order; rejected rows have a `reason`
     incidents: pl.DataFrame
     events: pl.DataFrame
     series: dict[str, pl.DataFrame]
-    # The verdicts in each asset's time order, with their `row` of the recording and, as `blast`,
-    # the value of the on-blast channel if there is one.
-    judged: pl.DataFrame
+    # The verdicts in each asset's time order, with their `row` of the recording, their `position`
+    # in the file and, as `blast`, the value of the on-blast channel if there is one.
+    judged_pieces: pieces.Pieces
+    rejected: pl.DataFrame  # the other rows' verdicts, with a `reason`, by `position`
 
     @property
     def assets(self) -> list[str]:
         """The names that `past` takes. A pooled kind has one."""
         return sorted(self.pipeline.assets)
 
+    @cached_property
+    def judged(self) -> pl.DataFrame:
+        return pl.concat(self.judged_pieces)
+
+    @cached_property
+    def verdicts(self) -> pl.DataFrame:
+        """In input order. Rejected rows have a `reason`."""
+        return pl.concat(self.verdict_pieces())
+
+    @cached_property
+    def counts(self) -> pl.DataFrame:
+        """For each asset and state, the rows that were judged and their period."""
+        sums = {"rows": pl.len(), "scored": pl.col("score").count()}
+        sums["outliers"] = pl.col("outlier").sum()
+        period = {"first": pl.col("time").min(), "last": pl.col("time").max()}
+        parts = (it.group_by("asset", "state").agg(**sums, **period) for it in self.judged_pieces)
+        totals = pl.col(list(sums)).sum(), pl.col("first").min(), pl.col("last").max()
+        counts = pl.concat(parts).group_by("asset", "state").agg(totals)
+        return counts.cast({"asset": pl.String, "state": pl.String})
+
+    def period(self) -> tuple[Any, Any]:
+        return self.counts["first"].min(), self.counts["last"].max()
+
+    def verdict_pieces(self) -> Iterator[pl.DataFrame]:
+        """`verdicts`, without holding them all."""
+        position, size = pl.col("position"), pieces.PIECE_ROWS
+        # For each span of positions, the pieces that have rows of it.
+        holders = {span: list[int]() for span in (self.rejected["position"] // size).unique()}
+        for number, piece in enumerate(self.judged_pieces):
+            for span in (piece["position"] // size).unique():
+                holders.setdefault(span, []).append(number)
+        for span, numbers in sorted(holders.items()):
+            inside = position.is_between(span * size, (span + 1) * size, "left")
+            parts = [self.judged_pieces[number].filter(inside) for number in numbers]
+            parts = [self.judged_pieces[-1].clear(), *parts, self.rejected.filter(inside)]
+            both = pl.concat(parts, how="diagonal").drop("row", "blast", strict=False)
+            if not both["position"].is_sorted():
+                both = both.sort("position", maintain_order=True)
+            yield both.drop("position")
+
     def trends(self, asset: str) -> Trends:
         pipeline = self.pipeline
         own = pl.lit(True) if pipeline.kind.pooled else pl.col("asset") == asset
-        judged = self.judged.filter(own)
-        step = pl.int_range(pl.len()) // -(-len(judged) // _TIMELINE_STEPS)
+        length = -(-int(self.counts.filter(own)["rows"].sum()) // _TIMELINE_STEPS)
+        step = pl.int_range(pl.len()) // length
         latest = ["time", "state", "model_version", *numeric_columns(pipeline.kind)]
-        steps = judged.group_by(step=step, maintain_order=True).agg(
+        figures = (
             pl.col(latest).last(ignore_nulls=True),
             pl.col("score").max(),
             pl.col("^blast$").mean(),
-            outliers=pl.col("outlier").sum(),
+            pl.col("outlier").sum().alias("outliers"),
         )
+        parts = _in_multiples((it.filter(own) for it in self.judged_pieces), length)
+        steps = pl.concat(it.group_by(step=step, maintain_order=True).agg(figures) for it in parts)
         channels = steps.select("time")
         if running := pipeline.settings.running:
             channels = channels.with_columns(steps["blast"].alias(running.channel))
@@ -89,34 +135,35 @@ def replay(
     pipeline, rows = Pipeline(name, settings, keeps_readings=bool(seeding)), recording.lazy_rows
     if recording.labels is not None:
         _post_labels(pipeline, recording.labels, set(rows.asset_names))
-    tables, derived = [], []
+    judged, derived = pieces.Pieces(), []
     with threadpool_limits(1):
         chunks = _chunks(recording, pipeline)
         for batch in seeding(pipeline, chunks) if seeding else chunks:
             verdicts = pipeline.process(batch)
-            tables.append(_judged(verdicts, settings))
-            derived += [_derived(tables[-1], verdicts, settings)] if settings.derived else []
+            judged.append(table := _judged(verdicts, settings, rows))
+            derived += [_derived(table, verdicts, settings)] if settings.derived else []
             progress(len(batch))
         for asset in pipeline.assets.values():
             asset.open_labels(before=_END_OF_TIME)
-    judged, changes = pl.concat(tables).rename({"position": "row"}), pipeline.changes
+    changes = pipeline.changes
     series = series_tables(
         (it.series, it.asset, it.time, it.fields) for it in changes.entries.values()
     )
     return Replayed(
         pipeline,
         rows.asset_names,
-        _in_input_order(judged, rows),
         incidents_table(incident.row() for incident in changes.incidents.values()),
         events_table({event.id: event._asdict() for event in changes.events}.values()),
         series | ({DERIVED: pl.concat(derived)} if derived else {}),
         judged,
+        rejected_table(rows.rejects).sort("position", maintain_order=True),
     )
 
 
-def _judged(verdicts: Verdicts, settings: MonitorSettings) -> pl.DataFrame:
-    table = verdicts_table(verdicts)
-    table.drop_in_place("number")
+def _judged(verdicts: Verdicts, settings: MonitorSettings, rows: Batch) -> pl.DataFrame:
+    table, numbers = verdicts_table(verdicts), verdicts.batch.positions
+    table.replace_column(0, pl.Series("row", numbers))
+    table.replace_column(1, pl.Series("position", rows.positions[numbers]))
     if running := settings.running:
         return table.with_columns(_column(verdicts, settings, running.channel).alias("blast"))
     return table
@@ -138,13 +185,15 @@ def _chunks(recording: Recording, pipeline: Pipeline) -> Iterator[Batch]:
     by_time = pipeline.kind.pooled or (rows.times[1:] >= rows.times[:-1]).all()
     order = np.lexsort((rows.times,) if by_time else (rows.times, rows.assets))
     in_file_order = (order[1:] > order[:-1]).all()
-    size = _CHUNK_CELLS // (len(pipeline.settings.channels) + 20)
-    size = max(size, _CHUNK_ROWS_PER_ASSET * len(rows.asset_names))
-    for start in range(0, len(order), size):
-        part = slice(start, start + size)
-        batch = rows.take(part) if in_file_order else recording.rows.take(order[part])
-        batch.positions = order[part]
-        yield pipeline.group(batch)
+    usual = _CHUNK_CELLS // (len(pipeline.settings.channels) + 20)
+    size = max(usual, min(_CHUNK_ROWS_PER_ASSET * len(rows.asset_names), 8 * usual))
+    block = size if in_file_order else max(_GATHERED_CELLS // _CHUNK_CELLS * usual, size)
+    for start in range(0, len(order), block):
+        part = slice(start, start + block)
+        gathered = rows.take(part if in_file_order else order[part])
+        gathered.positions = order[part]
+        for first in range(0, len(gathered), size):
+            yield pipeline.group(gathered.take(slice(first, first + size)))
 
 
 def _post_labels(pipeline: Pipeline, labels: Batch, assets: set[str]) -> None:
@@ -153,11 +202,12 @@ def _post_labels(pipeline: Pipeline, labels: Batch, assets: set[str]) -> None:
             pipeline.asset(pipeline.owner(asset)).inbox_items.append(InboxItem(sequence, 0, label))
 
 
-def _in_input_order(judged: pl.DataFrame, rows: Batch) -> pl.DataFrame:
-    positions = pl.Series("position", rows.positions).gather(judged["row"])
-    verdicts = judged.drop("row", "blast", strict=False).with_columns(positions)
-    rejected = rejected_table(rows.rejects)
-    both = pl.concat([verdicts, rejected], how="diagonal")
-    if not both["position"].is_sorted():
-        both = both.sort("position", maintain_order=True)
-    return both.drop("position")
+def _in_multiples(tables: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    """The same rows, cut so that each table but the last has a multiple of so many."""
+    rest: list[pl.DataFrame] = []
+    for table in tables:
+        joined = pl.concat([*rest, table])
+        whole = len(joined) - len(joined) % rows
+        yield joined[:whole]
+        rest = [joined[whole:]]
+    yield from rest

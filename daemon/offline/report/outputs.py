@@ -6,8 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
+from furnacewatch.connectors.durations import millis
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.connectors.tables.export import excel_bytes, write_csv
+from furnacewatch.connectors.tables.export import excel_bytes, write_csv, write_csv_pieces
 from furnacewatch.daemon.alarms.journal import Incident
 from furnacewatch.daemon.engine.replay import Replayed
 from furnacewatch.daemon.engine.tables import incidents_table
@@ -15,7 +16,7 @@ from furnacewatch.daemon.monitors.study import Study
 from furnacewatch.daemon.offline import what_if
 from furnacewatch.daemon.offline.report.page import write_page
 
-_ALWAYS = ("verdicts", "incidents", "events")
+_ALWAYS = ("incidents", "events")
 _CHECKSUMS = ".furnacewatch.sha256"  # of the tables that not every replay writes
 
 
@@ -23,14 +24,15 @@ def write_tables(replayed: Replayed, folder: Path, spare: list[Path | None]) -> 
     """`spare` are the input files, which are never written over."""
     promised = replayed.pipeline.settings.always_writes
     tables = {
-        "verdicts": replayed.verdicts,
         "incidents": replayed.incidents,
         "events": replayed.events,
         **{name: pl.DataFrame(schema=columns) for name, columns in promised.items()},
         **replayed.series,
     }
-    _refuse_to_replace(spare, folder, ["tables.xlsx", *(f"{name}.csv" for name in tables)])
+    names = ["tables.xlsx", "verdicts.csv", *(f"{name}.csv" for name in tables)]
+    _refuse_to_replace(spare, folder, names)
     _remove_earlier_tables(folder, spare)
+    write_csv_pieces(replayed.verdict_pieces(), folder / "verdicts.csv")
     for name, table in tables.items():
         write_csv(table, folder / f"{name}.csv")
     written = [folder / f"{name}.csv" for name in tables if name not in _ALWAYS]
@@ -81,10 +83,8 @@ def write_what_if(
         for word, incidents in changes.items()
     ]
     write_table(pl.concat(tables), folder / "what_if.csv", spare)
-    times = replayed.judged["time"].to_physical().to_numpy()
-    before, after = (
-        what_if.load(it, int(times.max() - times.min())) for it in (found.before, tried)
-    )
+    first, last = replayed.period()
+    before, after = (what_if.load(it, millis(last - first)) for it in (found.before, tried))
     said = what_if.sentence(before, after, len(changes["appears"]), len(changes["vanishes"]))
     return f"What if: {said} See {folder / 'what_if.csv'}"
 

@@ -1,5 +1,6 @@
 """A replay's report: its counts, its tables and the figures of the assets that matter most."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,11 +23,13 @@ class Totals:
 
     @classmethod
     def of(cls, replayed: Replayed) -> "Totals":
-        verdicts = replayed.verdicts
+        counts, states = replayed.counts, Counter(rejected=len(replayed.rejected))
+        for state, rows in counts.sort("state").select("state", "rows").rows():
+            states[state] += rows
         return cls(
-            len(verdicts),
-            dict(verdicts["state"].value_counts(sort=True).rows()),
-            int(verdicts["outlier"].sum()),
+            states.total(),
+            dict((+states).most_common()),
+            int(counts["outliers"].sum()),
             len(replayed.incidents),
             len(replayed.events.filter(event="retrained")),
         )
@@ -49,11 +52,12 @@ def warnings(replayed: Replayed, totals: Totals) -> list[str]:
             f"No row was scored. The first model needs {warmup:,} usable rows of an "
             "asset: lower that with --set warmup=N, or see the events for another cause."
         )
-    if "rejected" in totals.states:
-        first = replayed.verdicts["reason"].drop_nulls()[0]
+    if len(replayed.rejected):
+        first = replayed.rejected["reason"][0]
         said.append(f"Rejected rows: {totals.states['rejected']:,}. The first is {first}.")
     if not replayed.pipeline.kind.shares_stamps and len(replayed.asset_names) == 1:
-        repeats = int((replayed.judged["time"].to_physical().diff() == 0).sum())
+        times = pl.concat(it["time"].to_physical() for it in replayed.judged_pieces)
+        repeats = int((times[1:] == times[:-1]).sum())
         if repeats > totals.rows / 20:
             said.append(
                 f"{repeats:,} rows repeat a time, so they were judged and not learned. If the "
@@ -70,7 +74,7 @@ def write_report(
     assets = _asset_table(replayed)
     pooled = replayed.pipeline.kind.pooled
     drawn = replayed.assets if pooled else assets["asset"].head(DRAWN_ASSETS).to_list()
-    rejected = replayed.verdicts.filter(state="rejected").select("reason")
+    rejected = replayed.rejected.select("reason")
     incidents = replayed.incidents.drop("id").top_k(LISTED_ROWS, by="peak_score")
     events = replayed.events.tail(LISTED_ROWS)
     if len(assets) == 1:
@@ -83,7 +87,7 @@ def write_report(
         kind=settings.kind,
         channels=len(settings.channels),
         settings=_changed_settings(settings.model_dump(mode="json", exclude_defaults=True)),
-        period=(replayed.judged["time"].min(), replayed.judged["time"].max()),
+        period=replayed.period(),
         totals=totals,
         notes=notes,
         assets=assets,
@@ -98,10 +102,7 @@ def write_report(
 
 def _asset_table(replayed: Replayed) -> pl.DataFrame:
     """Those with the most to look at come first."""
-    assets = replayed.judged.group_by("asset").agg(
-        rows=pl.len(), scored=pl.col("score").count(), outliers=pl.col("outlier").sum()
-    )
-    assets = assets.cast({"asset": pl.String})
+    assets = replayed.counts.group_by("asset").agg(pl.col("rows", "scored", "outliers").sum())
     incidents = replayed.incidents.group_by("asset").agg(
         pl.col("peak_score").max(), incidents=pl.len()
     )
