@@ -1,14 +1,22 @@
 """Stored state as checksummed MessagePack of arrays and plain values. Nothing is pickled."""
 
+import sys
 import zlib
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 T = TypeVar("T")
 _ARRAY_EXTENSION = 1
 _CHECKSUM_BYTES = 4
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
 
 class DamagedStateError(Exception):
@@ -21,8 +29,16 @@ def pack(state: object) -> bytes:
     return _checksum(body) + body
 
 
+def compressed(packed: bytes) -> bytes:
+    """`unpack` takes these bytes too."""
+    return zstd.compress(packed, level=1)
+
+
 def unpack(packed: bytes, shape: type[T]) -> T:
     """Rebuild what `pack` was given. A field that the bytes lack takes its default."""
+    if packed.startswith(_ZSTANDARD):
+        with suppress(zstd.ZstdError):  # it is damaged, or its checksum happens to begin so
+            packed = zstd.decompress(packed)
     body = memoryview(packed)[_CHECKSUM_BYTES:]
     if packed[:_CHECKSUM_BYTES] != _checksum(body):
         raise DamagedStateError("stored state does not match its checksum")

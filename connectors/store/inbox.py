@@ -1,12 +1,12 @@
 """The stored inbox: labels, commands and pooled rows, in one order per monitor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from furnacewatch.connectors.durations import wall_millis
-from furnacewatch.connectors.store.database import add_to, matching
+from furnacewatch.connectors.store.database import add_to, in_parts, matching
 from furnacewatch.connectors.store.schema import inbox, inbox_heads
 
 LABEL, COMMAND, ROWS = "label", "command", "rows"
@@ -47,6 +47,19 @@ def inbox_items(
     )
     query = query if asset is None else query.where(inbox.c.asset == asset)
     return connection.execute(query.order_by(inbox.c.sequence)).all()
+
+
+def addressees(connection: sa.Connection, monitor: str, names: Iterable[str]) -> set[str]:
+    """Those of the assets that have an inbox item."""
+    query = sa.select(inbox.c.asset).distinct().where(inbox.c.monitor == monitor)
+    parts = (query.where(inbox.c.asset.in_(part)) for part in in_parts(names))
+    return {name for part in parts for name in connection.scalars(part)}
+
+
+def awaited(connection: sa.Connection, monitor: str) -> set[str]:
+    """The assets with an inbox item that has no position yet."""
+    own = matching(inbox, monitor=monitor, seen_at=None)
+    return set(connection.scalars(sa.select(inbox.c.asset).distinct().where(own)))
 
 
 def stamp(connection: sa.Connection, monitor: str, seen_at: dict[int, int]) -> None:

@@ -12,6 +12,7 @@ from furnacewatch.connectors.store.schema import (
     history,
     homes,
     inbox,
+    incidents,
     readings,
     snapshots,
     versions,
@@ -45,6 +46,41 @@ def claim(
             return None
         connection.execute(homes.update().where(own).values(place))
     return int(home.shard)
+
+
+def claim_new(
+    connection: sa.Connection, monitor: str, names: Sequence[str], shard: int, topic: str
+) -> set[str]:
+    """Claim at once, and return, those of the assets that no shard has had."""
+    known = _homes_of(connection, monitor, names)
+    if not (new := [name for name in names if name not in known]):
+        return set()
+    place = {"monitor": monitor, "shard": shard, "topic": topic}
+    statement = insert(connection, homes).on_conflict_do_nothing()
+    connection.execute(statement, [place | {"asset": name} for name in new])
+    return {name for name, home in _homes_of(connection, monitor, new).items() if home == shard}
+
+
+def _homes_of(connection: sa.Connection, monitor: str, names: Iterable[str]) -> dict[str, int]:
+    return _by_asset(connection, monitor, names, homes.c.shard)
+
+
+def committed_rows(connection: sa.Connection, monitor: str, names: Iterable[str]) -> dict[str, int]:
+    return _by_asset(connection, monitor, names, assets.c.rows)
+
+
+def with_open_incidents(connection: sa.Connection, monitor: str) -> set[str]:
+    own = matching(incidents, monitor=monitor, end=None)
+    return set(connection.scalars(sa.select(incidents.c.owner).where(own)))
+
+
+def _by_asset(
+    connection: sa.Connection, monitor: str, names: Iterable[str], column: sa.Column[int]
+) -> dict[str, int]:
+    table = column.table
+    query = sa.select(table.c.asset, column).where(table.c.monitor == monitor)
+    parts = (query.where(table.c.asset.in_(part)) for part in in_parts(names))
+    return {name: value for part in parts for name, value in connection.execute(part)}
 
 
 def evict(connection: sa.Connection, monitor: str, names: Iterable[str]) -> None:

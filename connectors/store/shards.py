@@ -1,15 +1,16 @@
 """What a shard stores to be resumed: its epoch, checkpoints, snapshots and silence marks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
-from furnacewatch.connectors.store.database import add_to, matching, upsert
+from furnacewatch.connectors.store.database import add_to, in_parts, matching, upsert
 from furnacewatch.connectors.store.schema import checkpoints, marks, shards, snapshots
 
 WHOLE_TOPIC = -1  # the shard of a daemon that works alone
 KEPT = 3  # generations: the one being written, the latest, and one to fall back on
+PARKED = 2**62  # in the place of a generation, for an asset that is not in memory
 
 
 class FencedError(Exception):
@@ -52,12 +53,12 @@ class ShardRecord:
         found = connection.execute(query.order_by(checkpoints.c.generation.desc()))
         return [(row.generation, row.state) for row in found]
 
-    def snapshots(self, connection: sa.Connection, generation: int) -> Iterator[bytes]:
-        """One at a time, since together they may be gigabytes."""
+    def snapshots(self, connection: sa.Connection, generation: int) -> Iterator[tuple[str, bytes]]:
+        """By asset. One at a time, since together they may be gigabytes."""
         own = snapshots.c.generation == generation
         for asset in connection.scalars(self._select(snapshots.c.asset).where(own)).all():
             query = self._select(snapshots.c.state).where(own, snapshots.c.asset == asset)
-            yield connection.execute(query).scalar_one()
+            yield asset, connection.execute(query).scalar_one()
 
     def save_snapshot(
         self, connection: sa.Connection, generation: int, asset: str, state: bytes
@@ -67,11 +68,31 @@ class ShardRecord:
         row = {"generation": generation, "asset": asset, "state": state}
         upsert(connection, snapshots, [self.key | row])
 
+    def parked(self, connection: sa.Connection) -> set[str]:
+        query = self._select(snapshots.c.asset).where(snapshots.c.generation == PARKED)
+        return set(connection.scalars(query))
+
+    def park(self, connection: sa.Connection, states: Mapping[str, bytes]) -> None:
+        key = self.key | {"generation": PARKED}
+        upsert(
+            connection, snapshots, [key | {"asset": at, "state": it} for at, it in states.items()]
+        )
+
+    def unpark(
+        self, connection: sa.Connection, assets: Collection[str], shard: int | None = None
+    ) -> None:
+        """`shard` is where they were parked, if not here."""
+        key = self.key if shard is None else self.key | {"shard": shard}
+        own = matching(snapshots, **key, generation=PARKED)
+        for part in in_parts(assets):
+            connection.execute(snapshots.delete().where(own, snapshots.c.asset.in_(part)))
+
     def begin_generation(self, connection: sa.Connection, generation: int) -> None:
         """Drop the checkpoint whose snapshots are about to be replaced, and any unfinished work."""
         others = ~checkpoints.c.generation.between(generation - KEPT + 1, generation - 1)
         connection.execute(checkpoints.delete().where(self._own(checkpoints), others))
         others = ~snapshots.c.generation.between(generation - KEPT, generation - 1)
+        others &= snapshots.c.generation < PARKED
         connection.execute(snapshots.delete().where(self._own(snapshots), others))
 
     def end_generation(self, connection: sa.Connection, generation: int, state: bytes) -> None:

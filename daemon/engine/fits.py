@@ -1,10 +1,11 @@
 """Run fits, in place or in a subprocess that can be killed."""
 
+import math
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -44,18 +45,38 @@ def run_fit(job: Job) -> Outcome:
 class Fitter:
     """Fits at once, in this thread."""
 
-    def __init__(self, after_each: Callable[[], None] = lambda: None) -> None:
-        """Thousands of assets may warm up in one batch, which must not look like a hang."""
-        self._after_each = after_each
-
     def submit(self, job: Job) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         future.set_result(run_fit(job))
-        self._after_each()
         return future
+
+    def allow(self, seconds: float) -> None:
+        """Say how long fits may hold up this thread, until the next call."""
+
+    def has_time(self) -> bool:
+        """If not, a fit should be submitted later."""
+        return True
 
     def close(self) -> None:
         """Abandon unfinished fits. Each is part of its asset's state, and starts again from it."""
+
+
+class PacedFitter(Fitter):
+    """Leaves time for other work, since thousands of assets may warm up together."""
+
+    def __init__(self) -> None:
+        self._seconds = self._deadline = math.inf
+
+    def submit(self, job: Job) -> Future[Outcome]:
+        self._deadline = min(self._deadline, time.monotonic() + self._seconds)
+        return super().submit(job)
+
+    def allow(self, seconds: float) -> None:
+        """They count from the next fit, and take in what is done between the fits."""
+        self._seconds, self._deadline = seconds, math.inf
+
+    def has_time(self) -> bool:
+        return time.monotonic() < self._deadline
 
 
 class SubprocessFitter(Fitter):

@@ -122,6 +122,8 @@ class Lifecycle:
         pending = self.state.pending
         assert pending is not None
         if self._fit is None:
+            if not self._fitter.has_time():
+                return
             self._fit = self._fitter.submit(Job(self._settings, pending.training, pending.seed))
         if pending.rows_left <= 0 and self._fit.done():
             fit, self._fit, self.state.pending = self._fit, None, None

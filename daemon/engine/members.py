@@ -24,7 +24,9 @@ from furnacewatch.daemon.engine.watcher import (
 from furnacewatch.models.arrays import Array, Flags, Ints
 from furnacewatch.models.detect.spells import Timing
 
-_MOST_MEMBERS = 2000  # of a pool; beyond it the one that was heard longest ago makes room
+FEW_ROWS = 5  # a name with fewer may be a mistake of its sender's
+# Of a pool, and of those in it with few rows. Beyond them the one heard longest ago makes room.
+_MOST_MEMBERS, _MOST_STRAYS = 2000, 250
 
 
 @dataclass(slots=True)
@@ -169,7 +171,9 @@ class Members:
         self.lapses = [it.lapses_at for it in made if it.lapses_at is not None]
 
     def _make_room(self) -> None:
-        if len(self._states) >= _MOST_MEMBERS:
-            name = min(self._states, key=lambda name: int(self._states[name].clock["now"][0]))
+        clocks = {name: state.clock[0] for name, state in self._states.items()}
+        strays = [name for name, clock in clocks.items() if clock["rows"] < FEW_ROWS]
+        if len(clocks) >= _MOST_MEMBERS or len(strays) >= _MOST_STRAYS:
+            name = min(strays or clocks, key=lambda name: int(clocks[name]["now"]))
             self.alarms.pop(name).end_all()
             del self._states[name]

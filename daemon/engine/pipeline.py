@@ -36,6 +36,7 @@ class Pipeline:
         self.assets: dict[str, Asset] = {}
         self.changes = Changes()
         self.held: dict[str, list[Batch]] = {}  # by asset, the rows that wait for its late fit
+        self.held_rows = 0
         self.channels = Channels.of(settings)
 
     def owner(self, asset: str) -> str:
@@ -88,13 +89,17 @@ class Pipeline:
             reached = start if name in self.held else asset.advance(verdicts, start, stop)
             if reached < stop:
                 self.held.setdefault(name, []).append(batch.take(slice(reached, stop)))
+                self.held_rows += stop - reached
                 judged[reached:stop] = False
         return verdicts if judged.all() else verdicts.only(judged)
 
     def release(self) -> Iterator[Verdicts]:
         """Judge the held rows of each asset whose fit has arrived."""
-        for name in [name for name in self.held if self.assets[name].catch_up()]:
-            for batch in self.held.pop(name):
+        for name in list(self.held):
+            if not self._fitter.has_time():
+                return
+            for batch in self.held.pop(name) if self.assets[name].catch_up() else ():
+                self.held_rows -= len(batch)
                 yield self.process(batch)
 
 

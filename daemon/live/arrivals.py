@@ -1,6 +1,7 @@
 """Bring an asset into a shard, with whatever it has learned elsewhere."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,10 +9,12 @@ import sqlalchemy as sa
 
 from furnacewatch.connectors.packing import DamagedStateError
 from furnacewatch.connectors.store import inbox, ownership
+from furnacewatch.connectors.store.shards import WHOLE_TOPIC
 from furnacewatch.daemon.engine.asset import Asset
 from furnacewatch.daemon.engine.pipeline import Pipeline
 from furnacewatch.daemon.live import snapshots
 from furnacewatch.daemon.live.inbox_reader import InboxReader
+from furnacewatch.daemon.live.parking import Parking
 from furnacewatch.daemon.live.shard import Shard
 
 # An asset whose rows come here, while its own shard has had none for so long, has been keyed anew.
@@ -25,7 +28,10 @@ class _Refusal(NamedTuple):
 
 
 class Arrivals:
-    def __init__(self, shard: Shard, pipeline: Pipeline, inbox_reader: InboxReader) -> None:
+    def __init__(
+        self, shard: Shard, pipeline: Pipeline, inbox_reader: InboxReader, parking: Parking
+    ) -> None:
+        self._parking = parking
         self._shard, self._pipeline, self._inbox = shard, pipeline, inbox_reader
         self._refusals: dict[str, _Refusal] = {}  # assets that live in other shards
 
@@ -43,11 +49,18 @@ class Arrivals:
     def recall_residents(self, connection: sa.Connection) -> None:
         """Load the shard's assets that the checkpoint does not list, but that have a snapshot."""
         monitor, shard = self._pipeline.name, self._shard
-        for name in (
-            ownership.residents(connection, monitor, shard.number) - self._pipeline.assets.keys()
-        ):
+        residents, parked = ownership.residents(connection, monitor, shard.number), self._parking
+        parked.stored &= residents
+        for name in residents - self._pipeline.assets.keys() - parked.stored:
             if ownership.left_behind(connection, monitor, shard.role, shard.number, name):
                 self._bring(connection, name, shard.number)
+        if parked.stored:
+            self.unpark(connection, inbox.awaited(connection, monitor))
+
+    def unpark(self, connection: sa.Connection, names: Iterable[str]) -> None:
+        """Bring back those of the assets that are parked in the store."""
+        for name in self._parking.stored.intersection(names):
+            self._bring(connection, name, self._shard.number)
 
     def welcome(self, names: list[str]) -> None:
         """Add these assets to the pipeline, unless they belong to another shard."""
@@ -60,7 +73,14 @@ class Arrivals:
             return
         with shard.runtime.store.write() as connection:
             shard.record.fence(connection)
-            for name in fresh:
+            pipeline, unstored = self._pipeline, self._parking.unstored
+            at_hand = ownership.claim_new(connection, monitor, fresh, shard.number, topic)
+            for name in unstored.keys() & fresh:
+                pipeline.assets[name] = snapshots.restore(pipeline, unstored.pop(name))
+                at_hand.add(name)
+            here = [pipeline.asset(name) for name in names if name in at_hand]
+            self._inbox.deliver_earlier(connection, here)
+            for name in (name for name in fresh if name not in at_hand):
                 refusal = self._refusals.pop(name, None)
                 abandoned = refusal is not None and refusal.committed_rows == self._rows(
                     connection, name
@@ -84,7 +104,10 @@ class Arrivals:
             with suppress(DamagedStateError):
                 pipeline.assets[name] = snapshots.restore(pipeline, snapshot)
                 break
-        lost = name not in pipeline.assets and (bool(stored) or origin != shard.number)
+        # Without a snapshot its rows lie past the checkpoint, which a switch of `scale_out` keeps.
+        switched = origin != ownership.NOWHERE and WHOLE_TOPIC in (origin, shard.number)
+        read_again = not stored and (origin == shard.number or switched)
+        lost = name not in pipeline.assets and not read_again
         asset = pipeline.asset(name)
         if lost:
             self._begin_again(connection, asset)
@@ -94,7 +117,9 @@ class Arrivals:
             asset.state.homes = []
             if asset.state.source != shard.progress.source and not shard.decoder.assembles:
                 asset.state.positions = {}  # they are offsets in another topic
-        if lost or origin != shard.number:
+        if lost or origin != shard.number or name in self._parking.stored:
+            self._parking.stored.discard(name)
+            shard.record.unpark(connection, [name], origin)
             # A crash before the next generation must find it here.
             shard.record.save_snapshot(connection, shard.generation, name, snapshots.save(asset))
         self._inbox.deliver_earlier(connection, [asset])

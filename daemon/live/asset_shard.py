@@ -20,11 +20,16 @@ from furnacewatch.daemon.live.crowding import dispensable
 from furnacewatch.daemon.live.generation import Generations
 from furnacewatch.daemon.live.inbox_reader import InboxReader
 from furnacewatch.daemon.live.output import send_verdicts
+from furnacewatch.daemon.live.parking import Parking
 from furnacewatch.daemon.live.progress import Progress
 from furnacewatch.daemon.live.publisher import Publisher
 from furnacewatch.daemon.live.runtime import Runtime
 from furnacewatch.daemon.live.shard import Shard
 from furnacewatch.daemon.live.silence import RollCall
+
+# For fits in the main loop: between two polls, and before a shard is stored for the last time.
+_FIT_SECONDS, _LAST_FIT_SECONDS = 0.05, 5.0
+_HELD_VALUES = 16_000_000  # of rows that wait for such fits; more pause their partitions
 
 
 class AssetShard(Shard):
@@ -37,6 +42,7 @@ class AssetShard(Shard):
         self._publisher = Publisher(runtime, self.ledger)
         self._generations = Generations(self, self.pipeline)
         self._backlog = Backlog()
+        self._parking = Parking(self, self.pipeline)
         self._roll_call = RollCall(self.pipeline)
         self._addressed: set[str] = set()  # the assets to attend to after the next commit
         self._heard: dict[str, float] = {}  # when each asset last had a row
@@ -48,15 +54,18 @@ class AssetShard(Shard):
             self.record.fence(connection)
             self._inbox = InboxReader(self.pipeline, connection)
             self._inbox.deliver_earlier(connection, self.pipeline.assets.values())
-            arrivals = Arrivals(self, self.pipeline, self._inbox)
-            arrivals.recall_residents(connection)
-        self._admission = Admission(self.pipeline, arrivals, self._refuse)
+            self._parking.load(connection)
+            self._arrivals = Arrivals(self, self.pipeline, self._inbox, self._parking)
+            self._arrivals.recall_residents(connection)
+        self._admission = Admission(self.pipeline, self._arrivals, self._refuse)
+        self._publisher.speak_for(self._parking.stored)
         self._addressed = set(self.pipeline.assets)
         self.committed()
+        self._park()
 
     def restore(self, connection: sa.Connection, generation: int, checkpoint: Progress) -> None:
         assets = {}
-        for stored in self.record.snapshots(connection, generation):
+        for _, stored in self.record.snapshots(connection, generation):
             asset = snapshots.restore(self.pipeline, stored)
             assets[asset.name] = asset
             self.runtime.status.beat()
@@ -83,18 +92,25 @@ class AssetShard(Shard):
     def flush(self) -> None:
         if not self._backlog:
             return
-        batch = self._admission.admit(self.pipeline.group(self._backlog.joined()))
+        pipeline = self.pipeline
+        for part in self._parking.parts(pipeline.group(self._backlog.joined())):
+            known = len(pipeline.assets)
+            if len(batch := self._admission.admit(part)):
+                self._tell(pipeline.process(batch))
+            if len(pipeline.assets) > known:
+                self._park()
         self._backlog.clear()
-        if len(batch):
-            self._tell(self.pipeline.process(batch))
 
     def step(self) -> bool:
+        self.runtime.fitter.allow(_FIT_SECONDS)
         if self._backlog.is_overdue():
             self.flush()
-        released = list(self.pipeline.release()) if self.pipeline.held else []
-        for verdicts in released:
-            self._tell(verdicts)
-        return bool(released)
+        return self._release()
+
+    def finish(self) -> None:
+        self.runtime.fitter.allow(_LAST_FIT_SECONDS)
+        self.flush()
+        self._release()
 
     def settle(self) -> bool:
         self.flush()
@@ -107,7 +123,9 @@ class AssetShard(Shard):
                 asset.watcher.journal.event(asset.now, "reloaded", told)
 
     def waiting(self) -> set[int]:
-        if not self.pipeline.held:
+        # The other assets of a partition go on while thousands take turns at their first fits.
+        room = 0 if self.pipeline.kind.heavy else _HELD_VALUES
+        if self.pipeline.held_rows * (len(self.pipeline.channels.names) + 100) <= room:
             return super().waiting()
         if self.decoder.assembles:
             return set(self.progress.offsets)
@@ -118,12 +136,14 @@ class AssetShard(Shard):
         super().rewind(partition)
         self._generations.abandon()
         if not self.decoder.assembles:
+            self._parking.rewind(partition)
             for asset in self.pipeline.assets.values():
-                asset.state.positions.pop(partition, None)
-                asset.state.homes = [at for at in asset.state.homes if at != partition]
+                snapshots.rewind(asset.state, partition)
 
     def save(self, connection: sa.Connection, *, final: bool) -> None:
         self._publisher.write(connection, final=final)
+        if parked := self._parking.save(connection):
+            self._generations.leave_out(parked)
         all_judged = not self.pipeline.held and not self._backlog
         if self.dirty and all_judged and (final or self._generations.is_due()):
             self._let_go(connection)
@@ -131,7 +151,9 @@ class AssetShard(Shard):
         self._generations.go_on(connection, to_the_end=final)
         if not final:
             self._roll_call.call(connection, self._heard)
-            self._addressed |= self._inbox.deliver_new(connection)
+            addressed = self._inbox.deliver_new(connection)
+            self._arrivals.unpark(connection, addressed)
+            self._addressed |= addressed & self.pipeline.assets.keys()
 
     def committed(self) -> None:
         """Read the inbox items now, so that a silent asset obeys too."""
@@ -139,15 +161,30 @@ class AssetShard(Shard):
         for name in self._addressed:
             asset = self.pipeline.assets[name]
             self.dirty |= bool(asset.inbox_items)
+            waited = asset.waits
             if name not in self.pipeline.held:
                 asset.catch_up()
-            self._publisher.touch(asset)
+            if not (waited and asset.waits and name in self._heard):
+                self._publisher.touch(asset)
         # An asset that waits for a fit is tried again after the next commit.
         self._addressed = {name for name in self._addressed if self.pipeline.assets[name].waits}
 
     def close(self) -> None:
-        for name in self.pipeline.assets:
+        for name in [*self.pipeline.assets, *self._parking.stored, *self._parking.unstored]:
             self._publisher.withdraw(name)
+
+    def _release(self) -> bool:
+        released = False
+        for verdicts in self.pipeline.release() if self.pipeline.held else ():
+            self._tell(verdicts)
+            released = True
+        return released
+
+    def _park(self) -> None:
+        for asset in self._parking.park():
+            self._publisher.let_go(asset)
+            self._addressed.discard(asset.name)
+        self.runtime.status.beat()
 
     def _tell(self, verdicts: Verdicts) -> None:
         now = time.monotonic()
@@ -181,29 +218,36 @@ class AssetShard(Shard):
         if self.number == WHOLE_TOPIC:
             return
         residents = ownership.residents(connection, self.runtime.name, self.number)
-        self._drop(self.pipeline.assets.keys() - residents)
+        self._drop((self.pipeline.assets.keys() | self._parking.stored) - residents)
 
     def _make_room(self, limit: int) -> None:
         """Forget retired assets and stray names, before the decoder has to refuse a new one."""
         self.flush()
         pipeline, idle = self.pipeline, self.decoder.idle_assets()
-        leaving = [it for it in dispensable(pipeline, limit, self._heard) if it.name in idle]
-        for asset in leaving:
-            for key in list(asset.watcher.journal.open):
-                asset.watcher.journal.close(key, asset.now)
-        names = {it.name for it in leaving}
-        learned = {it.name for it in leaving if it.state.lifecycle.latest_version}
+        names = idle.intersection(dispensable(pipeline, self._parking, limit, self._heard))
         if names:
+            for name in self._parking.unstored.keys() & names:
+                pipeline.assets[name] = snapshots.restore(
+                    pipeline, self._parking.unstored.pop(name)
+                )
             with self.runtime.store.write() as connection:
                 self.record.fence(connection)
+                alarming = ownership.with_open_incidents(connection, pipeline.name)
+                self._arrivals.unpark(connection, names & alarming)
+                leaving = [pipeline.assets[name] for name in pipeline.assets.keys() & names]
+                learned = {it.name for it in leaving if it.state.lifecycle.latest_version}
                 ownership.evict(connection, pipeline.name, learned)
                 ownership.erase(connection, pipeline.name, names - learned)
+                self.record.unpark(connection, names)
+            for asset in leaving:
+                for key in list(asset.watcher.journal.open):
+                    asset.watcher.journal.close(key, asset.now)
             self._drop(names)
             self.runtime.status.forgotten[pipeline.name] += len(names)
             structlog.get_logger().warning(
                 "too many assets", monitor=pipeline.name, forgotten=len(names), such_as=min(names)
             )
-        if gone := idle - pipeline.assets.keys():
+        if gone := {it for it in idle - pipeline.assets.keys() if it not in self._parking}:
             self.decoder = without(self.decoder, self.runtime.settings.format, gone)
             self.decoder.assign(self.partitions)
         self._full = self.decoder.crowding()[0] > limit
@@ -211,7 +255,8 @@ class AssetShard(Shard):
     def _drop(self, names: set[str]) -> None:
         self._generations.leave_out(names)
         for name in names:
-            del self.pipeline.assets[name]
+            self.pipeline.assets.pop(name, None)
+            self._parking.stored.discard(name)
             self._publisher.withdraw(name)
             self._heard.pop(name, None)
             self._addressed.discard(name)

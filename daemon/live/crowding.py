@@ -3,13 +3,15 @@
 import time
 from collections.abc import Mapping
 
-from furnacewatch.daemon.engine.asset import Asset
 from furnacewatch.daemon.engine.pipeline import Pipeline
+from furnacewatch.daemon.live.parking import Parking
 
 _KEPT_SHARE = 0.9  # of the limit, so that the next few names do not crowd it again
 
 
-def dispensable(pipeline: Pipeline, limit: int, heard: Mapping[str, float]) -> list[Asset]:
+def dispensable(
+    pipeline: Pipeline, parking: Parking, limit: int, heard: Mapping[str, float]
+) -> list[str]:
     """`heard` is when each asset last had a row. One with a model stays, unless it is retired.
 
     Silence counts for less the more rows an asset has had. So a mistyped name goes before a furnace
@@ -17,15 +19,19 @@ def dispensable(pipeline: Pipeline, limit: int, heard: Mapping[str, float]) -> l
     """
     now, earliest = time.monotonic(), min(heard.values(), default=0)
 
-    def claim_to_stay(asset: Asset) -> tuple[bool, float]:
-        silence = now - heard.get(asset.name, earliest)
-        return not asset.state.retired, -silence / max(asset.state.rows, 1)
+    def claim_to_stay(name: str) -> tuple[bool, float]:
+        silence = now - heard.get(name, earliest)
+        if asset := pipeline.assets.get(name):
+            return not asset.state.retired, -silence / max(asset.state.rows, 1)
+        return True, -silence
 
     candidates = [
-        asset
-        for asset in pipeline.assets.values()
+        name
+        for name, asset in pipeline.assets.items()
         if (asset.state.retired or asset.state.lifecycle.version is None)
         and not asset.state.lifecycle.pending
     ]
-    excess = len(pipeline.assets) - int(_KEPT_SHARE * limit)
-    return sorted(candidates, key=claim_to_stay)[: max(excess, 0)]
+    excess = len(pipeline.assets) + len(parking) - int(_KEPT_SHARE * limit)
+    return sorted([*candidates, *parking.stored, *parking.unstored], key=claim_to_stay)[
+        : max(excess, 0)
+    ]

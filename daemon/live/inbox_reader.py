@@ -25,28 +25,28 @@ class InboxReader:
 
     def deliver_earlier(self, connection: sa.Connection, assets: Iterable[Asset]) -> None:
         """Bring assets that are new to this shard up to date with the others."""
-        monitor = self._pipeline.name
-        for asset in assets:
-            self._committed_rows[asset.name], _ = ownership.lifetime(
-                connection, monitor, asset.name
-            )
-            after = asset.state.mailbox.sequence
+        monitor, by_name = self._pipeline.name, {asset.name: asset for asset in assets}
+        self._committed_rows |= dict.fromkeys(by_name, 0)
+        self._committed_rows |= ownership.committed_rows(connection, monitor, by_name)
+        for name in inbox.addressees(connection, monitor, by_name):
+            after = by_name[name].state.mailbox.sequence
             if after < self._cursor:
-                stored = inbox.inbox_items(connection, monitor, after, self._cursor, asset.name)
+                stored = inbox.inbox_items(connection, monitor, after, self._cursor, name)
                 self._deliver(connection, stored)
 
     def deliver_new(self, connection: sa.Connection) -> set[str]:
-        """Returns the assets that got an inbox item."""
+        """Returns the assets that were addressed, those that are not in the pipeline too."""
         after, self._cursor = self._cursor, inbox.head(connection, self._pipeline.name)
         if after == self._cursor:
             return set()
         stored = inbox.inbox_items(connection, self._pipeline.name, after, self._cursor)
-        return self._deliver(connection, stored)
+        self._deliver(connection, stored)
+        return {item.asset for item in stored}
 
     def _deliver(
         self, connection: sa.Connection, stored: Sequence[sa.Row[*tuple[Any, ...]]]
-    ) -> set[str]:
-        stamps, addressed = {}, set()
+    ) -> None:
+        stamps = {}
         for item in stored:
             if (asset := self._pipeline.assets.get(item.asset)) is None:
                 continue
@@ -56,9 +56,7 @@ class InboxReader:
                 seen_at = max(asset.state.rows, self._committed_rows[asset.name])
                 stamps[item.sequence] = seen_at
             asset.inbox_items.append(item_of(connection, item, seen_at, self._inputs))
-            addressed.add(asset.name)
         inbox.stamp(connection, self._pipeline.name, stamps)
-        return addressed
 
 
 def item_of(

@@ -83,10 +83,7 @@ class Ledger:
         ]
         upsert(connection, schema.readings, rows, unless_lower="rows")
 
-    def write_assets(
-        self, connection: sa.Connection, assets: Iterable[tuple[Asset, AssetStatus]]
-    ) -> None:
-        rows = [self._asset_row(asset, status) for asset, status in assets]
+    def write_assets(self, connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
         upsert(connection, schema.assets, rows, unless_lower="rows")
 
     def write_view(self, connection: sa.Connection, asset: Asset) -> dict[str, Any]:
@@ -128,7 +125,7 @@ class Ledger:
             subject = self._monitor | {"asset": told.asset, "incident": told.incident}
             audit.record(connection, "laboratory", *action, told.why, time=now, **subject)
 
-    def _asset_row(self, asset: Asset, status: AssetStatus) -> dict[str, Any]:
+    def asset_row(self, asset: Asset, status: AssetStatus) -> dict[str, Any]:
         lifecycle, pace = asset.state.lifecycle, self._paces[asset.name]
         pace.note(asset.now, wall_millis(), arrived=asset.records > 0)
         figures = {

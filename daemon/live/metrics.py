@@ -20,6 +20,7 @@ from furnacewatch.connectors.store.queue import count_unresolved
 from furnacewatch.connectors.store.schema import SEVERITIES, UNRESOLVED, incidents
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.config.settings import Channel
+from furnacewatch.daemon.engine.members import FEW_ROWS
 from furnacewatch.daemon.engine.watcher import watcher_type
 from furnacewatch.daemon.live.admission import SPLIT_ASSET
 from furnacewatch.daemon.live.notify.policy import Reason
@@ -73,7 +74,7 @@ _RESULTS = (notifications.SENT, *get_args(Reason))
 _NEWEST_ITEMS = sa.select(incidents).where(UNRESOLVED).order_by(incidents.c.start.desc()).limit(200)
 _OVERDUE_MS = 2 * MINUTE_MS
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
-_STRAY_ROWS, _SHOWN_STRAYS = 3, 200
+_SHOWN_STRAYS = 200
 _Assets = Mapping[tuple[str, str], AssetStatus]  # by monitor and name
 Sample = tuple[str, float | None, str]  # the name, the value, and the labels as they are written
 
@@ -112,8 +113,6 @@ class Metrics:
         yield from self._sending_samples()
         assets = self._status.assets.copy()
         shown = _without_most_strays(assets)
-        for (monitor, name), asset in assets.items():
-            yield "records_total", asset.records, _labels(monitor=monitor, asset=name)
         for (monitor, name), asset in shown.items():
             yield from self._asset_samples(monitor, name, asset)
         yield from self._sensor_samples(assets)
@@ -163,6 +162,7 @@ class Metrics:
     def _asset_samples(self, monitor: str, name: str, asset: AssetStatus) -> Iterator[Sample]:
         place = {"monitor": monitor, "asset": name}
         labels = _labels(**place)
+        yield "records_total", asset.records, labels
         yield "outliers_total", asset.outliers, labels
         yield "late_records_total", asset.late, labels
         yield "retrains_total", asset.retrains, labels
@@ -226,9 +226,7 @@ class Metrics:
 
 def _without_most_strays(assets: _Assets) -> _Assets:
     """A name with a row or two may be a typo, and each asset shown takes over twenty series."""
-    strays = [
-        at for at, it in assets.items() if it.model_version is None and it.records < _STRAY_ROWS
-    ]
+    strays = [at for at, it in assets.items() if it.model_version is None and it.records < FEW_ROWS]
     hidden = set(strays[_SHOWN_STRAYS:])
     return {place: it for place, it in assets.items() if place not in hidden}
 

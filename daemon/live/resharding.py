@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from furnacewatch.connectors.packing import DamagedStateError, pack, unpack
 from furnacewatch.connectors.store.database import matching
 from furnacewatch.connectors.store.schema import checkpoints, marks, snapshots
-from furnacewatch.connectors.store.shards import WHOLE_TOPIC
+from furnacewatch.connectors.store.shards import PARKED, WHOLE_TOPIC
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.live.progress import LABELS, ROWS, Progress
 
@@ -29,7 +29,7 @@ def reshard(connection: sa.Connection, config: Config) -> None:
                 continue
             # Past every stored generation, so that no snapshot from an earlier time belongs to it.
             last = sa.select(sa.func.max(snapshots.c.generation)).where(matching(snapshots, **key))
-            generation = (connection.scalar(last) or 0) + 1
+            generation = (connection.scalar(last.where(snapshots.c.generation < PARKED)) or 0) + 1
             for shard, progress in _regrouped(before, config.scale_out).items():
                 row = {"shard": shard, "generation": generation, "state": pack(progress)}
                 connection.execute(checkpoints.insert(), key | row)

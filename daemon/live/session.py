@@ -13,7 +13,7 @@ from furnacewatch.connectors.kafka.properties import DEFAULT_GROUP
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.connectors.store.rejects import Tally
 from furnacewatch.daemon.config.loading import Config
-from furnacewatch.daemon.engine.fits import Fitter, SubprocessFitter
+from furnacewatch.daemon.engine.fits import PacedFitter, SubprocessFitter
 from furnacewatch.daemon.engine.watcher import watcher_type
 from furnacewatch.daemon.live.announcing import announcing
 from furnacewatch.daemon.live.outputs import Outputs
@@ -43,9 +43,7 @@ class Session:
         self._committed_at = self._tended_at = 0.0
         self._rejects_logged: dict[tuple[str, str], float] = {}
         for name, settings in config.monitors.items():
-            fitter = (
-                SubprocessFitter() if watcher_type(settings.kind).heavy else Fitter(status.beat)
-            )
+            fitter = SubprocessFitter() if watcher_type(settings.kind).heavy else PacedFitter()
             cleanup.callback(fitter.close)
             writers = self._outputs.writers
             runtime = Runtime(name, settings, config, store, cluster, writers, fitter, status)
@@ -99,8 +97,10 @@ class Session:
         """Store all that has happened since the last commit. `final` shards store their models."""
         shards = self._shards()
         for shard in shards:
+            if shard in final:
+                shard.finish()
             # Rejects are counted up to an offset, so no row before it may be waiting.
-            if shard in final or shard.rejections.tally.counts:
+            elif shard.rejections.tally.counts:
                 shard.flush()
         # 1. Output is either safe in Kafka, or held to be stored with what it led to.
         self._outputs.confirm()

@@ -60,6 +60,10 @@ class Shard(ABC):
     def flush(self) -> None:
         """Use the rows that `take` has put aside."""
 
+    def finish(self) -> None:
+        """Use all that can still be used, before a final commit."""
+        self.flush()
+
     def step(self) -> bool:
         """Do work that needs no new records. True if there was any."""
         return False

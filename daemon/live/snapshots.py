@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.connectors.packing import pack, unpack
+from furnacewatch.connectors.packing import DamagedStateError, compressed, pack, unpack
 from furnacewatch.daemon.alarms.channels import Channels
 from furnacewatch.daemon.alarms.journal import Incident, Journal, stable_id
 from furnacewatch.daemon.alarms.stack import rearranged
@@ -58,18 +58,28 @@ def save(asset: Asset) -> bytes:
     watcher, state, minutes = asset.watcher, asset.state, asset.state.minutes
     model = None if watcher.model is None else pack(watcher.model)
     inputs, incidents = Inputs.of(watcher.settings), watcher.journal.open
-    return pack(
-        Snapshot(
-            FORMAT,
-            asset.name,
-            inputs,
-            replace(state, history=state.history.filled(), minutes=minutes and minutes.filled()),
-            incidents,
-            pack(watcher.memory),
-            model,
-            watcher.settings.columns(),
-        )
-    )
+    state = replace(state, history=state.history.filled(), minutes=minutes and minutes.filled())
+    memory, columns = pack(watcher.memory), watcher.settings.columns()
+    snapshot = Snapshot(FORMAT, asset.name, inputs, state, incidents, memory, model, columns)
+    return compressed(pack(snapshot))
+
+
+def rewind(state: AssetState, partition: int) -> None:
+    """Forget how far the asset has come in a partition."""
+    state.positions.pop(partition, None)
+    state.homes = [at for at in state.homes if at != partition]
+
+
+def rewound(stored: bytes, partition: int) -> bytes | None:
+    """None if the asset has no rows from there, or is damaged."""
+    try:
+        snapshot = unpack(stored, Snapshot)
+    except DamagedStateError:
+        return None
+    if partition not in snapshot.state.positions:
+        return None
+    rewind(snapshot.state, partition)
+    return compressed(pack(snapshot))
 
 
 def restore(pipeline: Pipeline, stored: bytes) -> Asset:

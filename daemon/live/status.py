@@ -12,7 +12,7 @@ from furnacewatch.connectors.kafka.cluster import CONNECTING
 from furnacewatch.connectors.kafka.writer import Writer
 from furnacewatch.daemon.engine.asset import Asset
 from furnacewatch.daemon.engine.clock import NEVER
-from furnacewatch.daemon.engine.watcher import Gauge, Measures
+from furnacewatch.daemon.engine.watcher import WARMING_UP, Gauge, Measures
 from furnacewatch.daemon.live.reloading import Reloader
 from furnacewatch.daemon.live.sensors import Sensors
 
@@ -55,6 +55,9 @@ class AssetStatus(NamedTuple):
             lifecycle.measures,
             gauges,
         )
+
+
+UNHEARD = AssetStatus(0, 0, 0, 0, 0, WARMING_UP, None, None, None, False, {}, [])
 
 
 @dataclass(slots=True)

@@ -110,10 +110,17 @@ def test_a_late_fit_holds_the_rows_past_the_handover_and_changes_no_verdict():
     assert pl.concat(tables).drop("position").equals(Timeline().feed(values).drop("position"))
 
 
-def test_each_fit_in_a_long_batch_is_a_sign_of_life():
-    beats = []
-    Timeline(fits.Fitter(lambda: beats.append(1))).feed([5] * 20 + [50] * 40)
-    assert len(beats) == 2
+def test_fits_that_are_out_of_time_wait_their_turn_and_change_no_verdict():
+    values, fitter = [5] * 20 + [50] * 40, fits.PacedFitter()
+    timeline = Timeline(fitter)
+    fitter.allow(0)
+    tables = [timeline.feed(values)]
+    assert (len(tables[0]), timeline.pipeline.held_rows) == (45, 15)
+    assert not list(timeline.pipeline.release())
+    fitter.allow(0)
+    tables += map(verdicts_table, timeline.pipeline.release())
+    assert pl.concat(tables).drop("position").equals(Timeline().feed(values).drop("position"))
+    assert not timeline.pipeline.held_rows
 
 
 def test_pin_unpin_retrain_and_roll_back():

@@ -7,6 +7,7 @@ import numpy as np
 from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.daemon.alarms.instruments import SILENCE, silence
 from furnacewatch.daemon.alarms.journal import Journal
+from furnacewatch.daemon.engine.members import FEW_ROWS
 from furnacewatch.daemon.engine.watcher import MONITORING, Rows
 from furnacewatch.daemon.monitors.fleet.furnace import Furnace
 from furnacewatch.daemon.monitors.fleet.settings import Settings
@@ -14,7 +15,7 @@ from furnacewatch.models.arrays import Array
 from furnacewatch.models.fleet.reports import Reports
 
 MOST_FURNACES = 200
-_NAME_LENGTH = 80
+_NAME_LENGTH, _MOST_REFUSED = 80, 10_000
 _FORGOTTEN_DAYS = 180  # of silence, which is longer than a relining
 
 
@@ -22,11 +23,21 @@ _FORGOTTEN_DAYS = 180  # of silence, which is longer than a relining
 class Roster:
     furnaces: dict[str, Furnace] = field(default_factory=dict)
     overflowed: bool = False
+    refused: dict[str, int] = field(default_factory=dict)  # rows of names without a place
 
     def _enrol(self, name: str, time: int, settings: Settings, journal: Journal) -> None:
-        """When the roster is full, a newcomer replaces a silent furnace, or else is left out."""
+        """When the roster is full, a newcomer replaces a silent furnace, or else is left out.
+
+        One that keeps sending also replaces a name that had only a few rows and has paused.
+        """
         if len(self.furnaces) >= MOST_FURNACES:
-            silent = next((it for it in self.furnaces.values() if it.silent and not it.heard), None)
+            rows = self.refused[name] = self.refused.pop(name, 0) + 1
+            if len(self.refused) > _MOST_REFUSED:
+                del self.refused[next(iter(self.refused))]
+            unheard = (it for it in self.furnaces.values() if not it.heard)
+            silent = next(
+                (it for it in unheard if it.silent or it.times.total < FEW_ROWS <= rows), None
+            )
             if silent is None:
                 if not self.overflowed:
                     reason = f"a fleet holds {MOST_FURNACES} furnaces; no more are grouped"
@@ -35,6 +46,7 @@ class Roster:
                 return
             journal.close(f"{SILENCE} {silent.name}", time)
             del self.furnaces[silent.name]
+        self.refused.pop(name, None)
         self.furnaces[name] = Furnace.new(name, settings.kept_rows)
         if journal.model_version is not None:
             journal.event(time, "joined", "it is ranked once it has sent a few rows", asset=name)
