@@ -5,6 +5,7 @@ WORKERS ?= 2
 
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+OVERRIDES := --override benchmarks/overrides.txt
 PACKAGES := daemon models connectors
 
 .PHONY: install demo test lint check-oldest check-newest bench deploy-files constraints
@@ -57,7 +58,7 @@ deploy-files: .venv/.installed-dev
 ## constraints: pin the dependencies of pyproject.toml. ARGS=--upgrade moves to the newest.
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
-		--no-annotate --custom-compile-command "make constraints" -o constraints.txt $(ARGS)
+		$(OVERRIDES) --no-annotate --custom-compile-command "make constraints" -o constraints.txt $(ARGS)
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or \
@@ -71,7 +72,7 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.installed-%: .venv/.installed
-	$(INSTALL) --compile-bytecode --editable '.[$*]'
+	$(INSTALL) --compile-bytecode --editable '.[$*]' $(if $(filter bench,$*),$(OVERRIDES))
 	@touch $@
 
 # mypy and import-linter must find the folders under the names they install as.

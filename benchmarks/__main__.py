@@ -7,7 +7,8 @@ from benchmarks.timing import show
 
 PARTS = {
     "standard": ("throughput:standard", "the standard load, beside four peer loops"),
-    "apache": ("throughput:apache", "the same on Apache Kafka"),
+    "apache": ("throughput:apache", "the same on Apache Kafka, and beside Quix Streams"),
+    "monitors": ("throughput:monitors", "16 monitors of 4 assets, while Prometheus scrapes"),
     "shapes": ("throughput:shapes", "other counts of channels and assets, and untidy rows"),
     "delay": ("delay:timings", "record to verdict, a restart, and idling"),
     "formats": ("formats:timings", "the wire formats"),

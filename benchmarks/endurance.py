@@ -13,7 +13,9 @@ import numpy as np
 import psutil
 from confluent_kafka import OFFSET_END, TopicPartition
 
+from benchmarks.crowds import first_fits, strays
 from benchmarks.load import PARTITIONS, Load, broker, running
+from benchmarks.processes import store_megabytes
 from furnacewatch.daemon.config.loading import load_config
 from furnacewatch.daemon.engine.pipeline import Pipeline
 from furnacewatch.daemon.live import snapshots
@@ -24,10 +26,6 @@ from tests.servers.process import wait_until
 
 MONTH = 43_800  # rows
 BAD = [b'{"ts": 17', b"\xff\xfe", b"", None, b'{"asset": "BF1"}', b"[" * 400, b'{"ts": 9e12}']
-
-
-def store_megabytes(daemon):
-    return sum(it.stat().st_size for it in daemon.config_file.parent.glob("store.db*")) / 1e6
 
 
 def bad_records(kafka):
@@ -151,7 +149,7 @@ def _worker_figures(daemons, postgres):
     return np.array([*figures, [seconds, float(logged)]])
 
 
-TRIALS = {trial.__name__: trial for trial in (bad_records, year, assets, workers)}
+TRIALS = {it.__name__: it for it in (bad_records, year, assets, strays, first_fits, workers)}
 
 
 def main():

@@ -118,6 +118,11 @@ class Pump:
     def push(self, records):
         """Returns the CPU seconds that the process and its children took to answer them all."""
         before = self.cpu()
+        self.send(records)
+        self.wait()
+        return self.cpu() - before
+
+    def send(self, records):
         window = self._room // (len(records[0][1]) + 30)
         # With fewer assets than partitions, they share less of the broker's room.
         window = window * len({asset % PARTITIONS for asset, _ in records[:50]}) // PARTITIONS
@@ -127,8 +132,9 @@ class Pump:
                 self._producer.produce(self.topic, payload, b"BF%d" % asset, asset % PARTITIONS)
                 self.sent += 1
             self._producer.flush()
+
+    def wait(self):
         self._wait_for(self.sent)
-        return self.cpu() - before
 
     def close(self):
         self._watcher.close()
@@ -152,10 +158,10 @@ def pump(kafka, topic, output, process):
 
 
 @contextmanager
-def running(kafka, load, workers=1, **config):
+def running(kafka, load, workers=1, settings=None, **config):
     """The daemons, with their default intervals, and a pump that feeds the first."""
     topic, output = kafka.create_topic(PARTITIONS), kafka.create_topic(PARTITIONS)
-    monitors, client = {"wall": load.monitor(topic, output)}, kafka.properties()
+    monitors, client = {"wall": load.monitor(topic, output) | (settings or {})}, kafka.properties()
     with ExitStack() as stack:
         daemons = []
         for _ in range(workers):

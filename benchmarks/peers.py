@@ -1,7 +1,7 @@
 """Consumer loops that a good engineer would write with other libraries.
 
 Each reads the same rows and writes one verdict per record. None has a checkpoint, an inspection
-queue or a drift check. Usage: python -m benchmarks.peers PEER BOOTSTRAP TOPIC OUTPUT CHANNEL...
+queue or a drift check. Usage: python -m benchmarks.peers PEER BOOTSTRAP TOPICS OUTPUTS CHANNEL...
 """
 
 import gc
@@ -15,7 +15,13 @@ import numpy as np
 import orjson
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
+from furnacewatch.connectors.kafka.properties import for_consumer
+
 POLL, CLUSTERS, LEAVES = 2000, 5, 256
+FETCHING = {
+    name: it for name, it in for_consumer({}).items() if "fetch" in name or "queued" in name
+}
+SENDING = {"queue.buffering.max.messages": 0, "delivery.report.only.error": True}
 
 
 class Minibatch:
@@ -76,9 +82,10 @@ class River:
 
 class Peer(NamedTuple):
     title: str
-    make: Callable
+    make: Callable | None
     per_asset: bool = True
     slow: bool = False
+    module: str = "peers"
 
 
 FASTEST = "betula-shared"  # one model for all does less than furnacewatch
@@ -87,6 +94,10 @@ PEERS = {
     "betula": Peer("betula and MiniBatchKMeans per asset", betula),
     "birch": Peer("Birch and MiniBatchKMeans per asset", birch, slow=True),
     "river": Peer("river's KMeans and HalfSpaceTrees per asset", River, slow=True),
+    "quix": Peer("Quix Streams with no model", None, module="quix_peer"),
+    "quix-river": Peer(
+        "Quix Streams with river's KMeans per asset", None, slow=True, module="quix_peer"
+    ),
 }
 
 
@@ -100,15 +111,22 @@ def matrix(records, channels, pick):
     return np.array(rows, float)
 
 
-def connect(bootstrap, *topics):
-    """A consumer of every partition of the topics, and a producer."""
+def tune():
+    """What the daemon does for itself. Call it once the libraries are loaded."""
     import sklearn
 
     sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
-    tuning = {"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10, "enable.auto.commit": False}
-    consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": "peer", **tuning})
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+
+
+def connect(bootstrap, *topics):
+    """A consumer of every partition of the topics, and a producer."""
+    tune()
+    broker = {"bootstrap.servers": bootstrap}
+    consumer = Consumer(broker | FETCHING | {"group.id": "peer", "enable.auto.commit": False})
     consumer.assign([TopicPartition(it, at, OFFSET_BEGINNING) for it in topics for at in range(4)])
-    return consumer, Producer({"bootstrap.servers": bootstrap, "queue.buffering.max.messages": 0})
+    return consumer, Producer(broker | SENDING)
 
 
 def send_verdicts(producer, output, times, assets, profiles, scores):
@@ -126,20 +144,23 @@ def send_verdicts(producer, output, times, assets, profiles, scores):
         producer.produce(output, orjson.dumps(verdict), asset)
 
 
-def main(name, bootstrap, topic, output, *channels):
-    gc.set_threshold(50_000, 20, 100)  # as the daemon does
-    _, make, per_asset, _ = PEERS[name]
-    models, pick = defaultdict(make), operator.itemgetter(*channels)
-    consumer, producer = connect(bootstrap, topic)
+def main(name, bootstrap, topics, outputs, *channels):
+    """With several topics, each stands for a monitor and has its own models and output."""
+    peer, pick = PEERS[name], operator.itemgetter(*channels)
+    output_of = dict(zip(topics.split(","), outputs.split(","), strict=True))
+    models, _ = defaultdict(peer.make), peer.make()  # the latter loads its libraries
+    consumer, producer = connect(bootstrap, *output_of)
+    per_asset, only = peer.per_asset, topics if len(output_of) == 1 else None
     while True:
-        groups = defaultdict(list)
+        groups = defaultdict(lambda: defaultdict(list))
         for message in consumer.consume(POLL, 0.05):
             record = orjson.loads(message.value())
-            groups[record["asset"] if per_asset else ""].append(record)
-        for group, records in groups.items():
-            judged = models[group].judge(matrix(records, channels, pick))
-            times, assets = (map(operator.itemgetter(key), records) for key in ("ts", "asset"))
-            send_verdicts(producer, output, times, assets, *judged)
+            groups[only or message.topic()][record["asset"] if per_asset else ""].append(record)
+        for topic, by_asset in groups.items():
+            for group, records in by_asset.items():
+                judged = models[topic, group].judge(matrix(records, channels, pick))
+                times, assets = (map(operator.itemgetter(key), records) for key in ("ts", "asset"))
+                send_verdicts(producer, output_of[topic], times, assets, *judged)
         producer.poll(0)
 
 

@@ -29,6 +29,10 @@ def usual_daemon(stack, properties, monitors, **config):
     return daemon
 
 
+def store_megabytes(daemon):
+    return sum(it.stat().st_size for it in daemon.config_file.parent.glob("store.db*")) / 1e6
+
+
 def start_peer(stack, module, *arguments):
     command = [sys.executable, "-m", f"benchmarks.{module}", *arguments]
     process = stack.enter_context(subprocess.Popen(command, env=_ENVIRONMENT))
