@@ -92,8 +92,8 @@ class ShardRecord:
         others = ~checkpoints.c.generation.between(generation - KEPT + 1, generation - 1)
         connection.execute(checkpoints.delete().where(self._own(checkpoints), others))
         others = ~snapshots.c.generation.between(generation - KEPT, generation - 1)
-        others &= snapshots.c.generation < PARKED
-        connection.execute(snapshots.delete().where(self._own(snapshots), others))
+        numbered = snapshots.c.generation < PARKED
+        connection.execute(snapshots.delete().where(self._own(snapshots), numbered, others))
 
     def end_generation(self, connection: sa.Connection, generation: int, state: bytes) -> None:
         upsert(connection, checkpoints, [self.key | {"generation": generation, "state": state}])
