@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from furnacewatch.connectors.packing import pack, unpack
 from furnacewatch.connectors.store import inbox, schema
 from furnacewatch.daemon.alarms.maintenance import OUTCOME
+from furnacewatch.daemon.engine.history import StoredDay
 from furnacewatch.daemon.history.archive import Archive
 from furnacewatch.daemon.live.snapshots import Snapshot
 from tests.faults.calm import Stage, calm_run
@@ -122,7 +123,7 @@ class Comparison:
             for it in [*asset.ended_blocks, *asset.open_block()]:
                 blocks[name, it.block.start, it.first_row] = pack(it.block)
             for day in [*asset.ended_days, asset.state.history.day()]:
-                days |= {(name, day.start): pack(day)} if day.rows else {}
+                days |= {(name, day.start): pack(StoredDay.of(day))} if day.rows else {}
         found = {
             (it.asset, it.start, it.first_row): it.block for it in self.stored(schema.readings)
         }
