@@ -27,6 +27,14 @@ class Usual(NamedTuple):
         variances = np.where(variances > 0, variances, 1.0)
         return cls(means, variances, np.where(movements > _FLAT * variances, movements, variances))
 
+    def weights(self, example: Floats) -> tuple[Floats, Floats]:
+        """For each channel's level and movement: the more unusual in the example, the heavier.
+
+        A level is one number against many for the movement, so it must be twice as unusual.
+        """
+        levels = (example.mean(axis=1) - self.means) ** 2 / (4 * self.variances)
+        return levels.clip(min=0.5) ** 2, (example.var(axis=1) / self.movements).clip(min=1) ** 2
+
 
 def distances(record: Floats, example: Floats, usual: Usual, by: By) -> Floats:
     """For each start in `record`, the root mean square difference; infinite if it has gaps.
@@ -40,7 +48,8 @@ def distances(record: Floats, example: Floats, usual: Usual, by: By) -> Floats:
     """
     sums, shares = np.zeros((2, max(record.shape[1] - example.shape[1] + 1, 0)))
     total = 0.0
-    for values, own, mean, variance, movement in zip(record, example, *usual, strict=True):
+    channels = zip(record, example, *usual[1:], *usual.weights(example), strict=True)
+    for values, own, variance, movement, level, moved in channels:
         values, own, weight = np.ascontiguousarray(values), np.ascontiguousarray(own), 1.0
         if by == "shape":
             flat = _FLAT * variance
@@ -49,9 +58,6 @@ def distances(record: Floats, example: Floats, usual: Usual, by: By) -> Floats:
         elif by == "value":
             _add_by_value(values, own, 1 / variance, 1 / variance, weight, sums, shares)
         else:
-            # A level is one number against many for the movement, so it must be twice as unusual.
-            level = max((own.mean() - mean) ** 2 / (4 * variance), 0.5) ** 2
-            moved = max(own.var() / movement, 1.0) ** 2
             weight = level + moved
             _add_by_value(values, own, level / variance, moved / movement, weight, sums, shares)
         total += weight

@@ -12,6 +12,7 @@ from furnacewatch.daemon.monitors import plots
 from furnacewatch.daemon.monitors.plots import CATEGORIES, GREY, HOT, INK, figure, line
 
 _STYLES = ((HOT, 2.2), (INK, 1.4), (CATEGORIES[0], 1.4), (CATEGORIES[1], 1.4))
+_WIDER = 3
 
 
 def as_json(figures: Iterable[go.Figure]) -> str:
@@ -24,7 +25,7 @@ def close_up(period: Period, trend: dict[str, Any], against: str) -> list[go.Fig
         return []
     times = period.local(pl.DataFrame({"time": trend["times"]}).cast(UTC_TIME))
     traces = []
-    for name, (colour, width) in zip(trend["actual"], _STYLES, strict=False):
+    for name, (colour, width) in zip(_of_one_scale(trend["actual"]), _STYLES, strict=False):
         sides = {side: trend.get(side, {}).get(name) for side in ("actual", "expected")}
         table = times.with_columns(
             pl.Series(side, values, pl.Float64) for side, values in sides.items() if values
@@ -34,6 +35,13 @@ def close_up(period: Period, trend: dict[str, Any], against: str) -> list[go.Fig
             expected = line(table, "expected", against, color=colour, dash="dot")
             traces.append(expected.update(showlegend=len(traces) == 1))
     return [figure(f"Up to the peak: actual against {against}", *traces)]
+
+
+def _of_one_scale(channels: dict[str, list[float | None]]) -> list[str]:
+    """The first, and those that would not flatten it, as a flow of 300,000 does a pressure of 3."""
+    sizes = {name: max((abs(it) for it in own if it), default=0) for name, own in channels.items()}
+    first = next(iter(sizes.values()), 0)
+    return [name for name, size in sizes.items() if not first or size <= _WIDER * first]
 
 
 def shade(drawn: go.Figure, period: Period, start: int, end: int) -> go.Figure:

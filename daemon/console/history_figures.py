@@ -29,7 +29,7 @@ from furnacewatch.models.arrays import Array, Flags, Floats
 
 _POINTS, _MAP_POINTS, _MAP_CHANNELS = 1500, 300, 40
 _BAND, _FULL_COLOUR = 3, 10  # usual deviations, as on the wall map
-_RING, _OVERLAID = 13, 4  # channels
+_RING = 13  # channels
 _LEADS = (HOT, INK, CATEGORIES[0], CATEGORIES[1])
 _OLDEST_ROW_MS = 2 * HOUR_MS  # that a moment is drawn from
 _SEVERITY_COLOURS = (GREY, "#b7791f", ALARM)
@@ -57,8 +57,14 @@ class Past:
         ring = [name for name, it in channels.items() if level is not None and it.level == level]
         return self.trend([channel], ring[:_RING], channel + " and its level" * bool(ring))
 
-    def trend(self, channels: list[str], neighbours: list[str], title: str) -> list[go.Figure]:
-        """The first channel has its expected band, its limits and its items."""
+    def trend(
+        self, channels: list[str], neighbours: list[str], title: str, *, of_item: bool = False
+    ) -> list[go.Figure]:
+        """The first channel has its expected band, its limits and its items.
+
+        An item has an expected value of its own, which may follow the other channels. So beside
+        it the band is called the usual range, and has no line.
+        """
         known = self.settings.columns()
         channels = [name for name in channels if name in known][: len(_LEADS)]
         names = list(dict.fromkeys([*channels, *(it for it in neighbours if it in known)]))
@@ -72,7 +78,9 @@ class Past:
         traces, reach = [], _BAND * first["spread"]
         if np.isfinite(first["expected"]).any():
             band = _area(times, first["expected"] - reach, first["expected"] + reach)
-            traces.append(band.update(name="expected band", fillcolor="rgba(77,106,134,0.16)"))
+            name = "usual range" if of_item else "expected band"
+            traces.append(band.update(name=name, fillcolor="rgba(77,106,134,0.16)"))
+        if traces and not of_item:
             style = {"color": CATEGORIES[0], "width": 1, "dash": "dot"}
             traces.append(
                 go.Scatter(x=times, y=first["expected"], name="expected", mode="lines", line=style)
@@ -125,8 +133,7 @@ class Past:
     def deviations(self, title: str) -> list[go.Figure]:
         """Each channel against what was expected of it, over time."""
         names = list(self.settings.channels)[:_MAP_CHANNELS]
-        series = self._read(names, _MAP_POINTS, ("actual", "expected", "spread"))
-        off = (series.planes["actual"] - series.planes["expected"]) / series.planes["spread"]
+        series, off = self._against_expected(names)
         if not np.isfinite(off).any():
             return []
         # A cell reaches from its own time to the next, so that a gap stays empty.
@@ -145,6 +152,12 @@ class Past:
         title += f", the first {len(names)} channels" * (len(names) < len(self.settings.channels))
         axis = {"type": "category", "showgrid": False, "dtick": 1, "tickfont": {"size": 10}}
         return [figure(title, cells, yaxis=axis, height=130 + 13 * max(len(names), 6))]
+
+    def furthest(self) -> list[str]:
+        """The channel that strayed furthest from expected, if any was judged."""
+        names = list(self.settings.channels)[:_MAP_CHANNELS]
+        off = np.nan_to_num(np.abs(self._against_expected(names)[1])).max(axis=1, initial=0)
+        return [names[off.argmax()]] if off.any() else []
 
     def timeline(self) -> list[go.Figure]:
         """A lane for each monitor of the asset and of those it is linked to, above the silicon."""
@@ -203,8 +216,8 @@ class Past:
         )
 
     def overlays(self, found: Similar, after: int) -> list[go.Figure]:
-        """For each of the first channels, the example and the similar periods on one clock."""
-        names, lasts = found.channels[:_OVERLAID], to_millis(found.until) - to_millis(found.since)
+        """For each of the leading channels, the example and the similar periods on one clock."""
+        names, lasts = found.leading, to_millis(found.until) - to_millis(found.since)
         lines: list[list[go.Scatter]] = [[] for _ in names]
         periods = [(found.asset, found.since), *((it.asset, it.since) for it in found.periods)]
         for rank, (asset, since) in enumerate(periods):
@@ -214,7 +227,7 @@ class Past:
             label = f"{rank}: {str(self._clock([start])[0])[:16].replace('T', ' ')}"
             label += f" {asset}" * (asset != found.asset)
             colour = CATEGORIES[(rank - 1) % len(CATEGORIES)] if rank else HOT
-            style = {"mode": "lines", "line": {"color": colour, "width": 1.2 if rank else 2.4}}
+            style = {"mode": "lines", "line": {"color": colour, "width": 1.5 if rank else 2.6}}
             for traces, values in zip(lines, series.planes["actual"], strict=True):
                 hours, name = (
                     (series.times - start) / HOUR_MS,
@@ -233,6 +246,11 @@ class Past:
         archive = Archive(self.connection, self.monitor, self.asset, self.settings)
         series = archive.read(names, self.since, self.until, planes)
         return series.possible(Channels.of(self.settings)).at_most(points).with_gaps()
+
+    def _against_expected(self, names: list[str]) -> tuple[Series, Floats]:
+        series = self._read(names, _MAP_POINTS, ("actual", "expected", "spread"))
+        planes = series.planes
+        return series, (planes["actual"] - planes["expected"]) / planes["spread"]
 
     def _clock(self, times: Sequence[int] | Array) -> Array:
         column = pl.Series(times, dtype=pl.Int64).cast(UTC_TIME)

@@ -1,6 +1,7 @@
 """The pages on which one looks back. Their forms give times on the console's clock."""
 
 import re
+from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 import yaml
@@ -57,6 +58,7 @@ def history_page(page: Page, monitor: str, form: Annotated[_Period, Query()]) ->
     )
     period = {"asset": place.asset, "since": since.isoformat(), "until": until.isoformat()}
     shown = {"since": since, "until": until, "period": period, "channels": form.channel}
+    shown["moves"] = _moves(place)
     return page.show(
         "history.html", told=told, monitor=monitor, asset=place, siblings=names, **shown
     )
@@ -84,6 +86,18 @@ def what_if_page(
         except InputError as error:
             problem = str(error)
     return page.show("what_if.html", monitor=monitor, form=form, found=found, problem=problem)
+
+
+def _moves(place: history.Place) -> dict[str, tuple[datetime, datetime]]:
+    """The periods that are one click away."""
+    since, until, length = place.since, place.until, place.until - place.since
+    moves = {"Earlier": (since - length, since), "Later": (until, until + length)}
+    moves |= {"Longer": (since - length, until), "Shorter": (since + length // 2, until)}
+    return {
+        label: (from_millis(begins), from_millis(min(ends, place.last_time)))
+        for label, (begins, ends) in moves.items()
+        if 0 <= begins < min(ends, place.last_time)
+    }
 
 
 def _settings(text: str) -> dict[str, Any]:

@@ -53,7 +53,9 @@ def of_history(console: Context, place: Place, channels: list[str]) -> str:
         past = Past(
             console.config, connection, place.monitor, place.asset, place.since, place.until
         )
-        trends = [drawn for channel in channels for drawn in past.sensor(channel)]
+        trends = [
+            drawn for channel in channels or past.furthest() for drawn in past.sensor(channel)
+        ]
         overview = past.deviations("Channels against expected")
         return drawings.as_json([*trends, *overview, *past.timeline()])
 
@@ -84,7 +86,7 @@ def of_incident(console: Context, item: Row) -> str:
         # Without neighbours, the channels are likely to be in different units.
         channels = item.channels.split(";")[: None if beside else 1]
         title = "Before and after" + ", neighbours in grey" * bool(beside)
-        for around in Past(*place).trend(channels, beside, title):
+        for around in Past(*place).trend(channels, beside, title, of_item=True):
             end = item.end or find_asset(console, connection, item.monitor, item.owner).last_time
             drawn.append(drawings.shade(around, period, item.start, end or item.start))
         if not console.config.monitors[item.monitor].has_wall:

@@ -16,6 +16,7 @@ from furnacewatch.models.arrays import Floats
 from furnacewatch.models.subsequences import By, Usual, distances, nearest_apart
 
 _MOST_STEPS, _LEAST_STEPS = 120, 4  # of the example; a longer one is compared in longer steps
+_LEADING = 4
 
 
 class Match(NamedTuple):
@@ -28,6 +29,8 @@ class Match(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Search:
     channels: list[str]  # those that were compared: the example has all their readings
+    leading: list[str]  # the most unusual of those
+    ordinary: float | None  # the median distance of the asset's own earlier periods
     step: int
     since: int  # the example's first row, and the last that fills a whole step
     until: int
@@ -64,16 +67,21 @@ def search(
         raise InputError("every channel has a gap in the period: choose one without an outage")
     names, example = [channels[at] for at in np.flatnonzero(whole).tolist()], example[whole]
     before, lasts = reach // step, length * step - scan
-    matches, usual = [], None
+    matches, usual, ordinary = [], None, None
     for asset in dict.fromkeys([archive.asset, *assets]):
         earlier = read(asset, names, origin - before * step, origin - 1)
         record = _on_grid(earlier, origin - before * step, step, before)
         usual = usual or Usual.of(record, example)  # the asset's own, also for its sisters
         apart = distances(record, example, usual, by)
+        if asset == archive.asset and len(known := apart[np.isfinite(apart)]):
+            ordinary = float(np.median(known))
         for at in nearest_apart(apart, length, count):
             start = since - (before - at) * step
             matches.append(Match(float(apart[at]), asset, start, start + lasts))
-    return Search(names, step, since, since + lasts, sorted(matches)[:count])
+    assert usual
+    heaviest = np.argsort(-np.add(*usual.weights(example)), kind="stable")[:_LEADING]
+    leading = [names[at] for at in sorted(heaviest)]
+    return Search(names, leading, ordinary, step, since, since + lasts, sorted(matches)[:count])
 
 
 def _on_grid(series: Series, origin: int, step: int, length: int) -> Floats:

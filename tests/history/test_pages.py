@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from furnacewatch.connectors.store import schema
 from tests.console.browsing import CUT_OFF, SCREENS, look_at, open_page
 from tests.console.plant import WALL, Site
 from tests.history.test_history import readings, stamp
@@ -16,6 +17,7 @@ SETTINGS = WALL | {
     "running": {"channel": "blast", "above": 1},
     "modes": {"damp": {"when": "steam > 20"}},
 }
+SPAN = {"start": START + 600 * MINUTE, "end": START + 630 * MINUTE}
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +57,23 @@ def test_a_trend_takes_any_period_and_draws_no_fault_code(plant):
     assert np.isnan(drawn).tolist() == [False] * 10 + [True] * 5 + [False] * 5
 
 
+def test_an_items_page_has_one_expected_value_and_one_scale(plant):
+    trend = {"times": [START], "actual": {"steam": [35], "flow": [3e5], "L06_A": [60]}}
+    evidence = {"id": "own", "evidence": {"trend": trend | {"expected": {"steam": [12]}}}}
+    plant.queue({"id": "own", "asset": "default", "owner": "default", "channels": "steam"} | SPAN)
+    with plant.store.write() as connection:
+        connection.execute(schema.evidence.insert(), evidence | {"revision": 1})
+    close, around = (it["data"] for it in plant.get("/inspections/own/figures")["items"])
+    assert [it["name"] for it in close] == ["steam", "expected", "L06_A"]
+    names = {it["name"] for it in around}
+    assert ("usual range" in names, any("expected" in it for it in names)) == (True, False)
+
+
+def test_without_a_channel_the_page_draws_the_one_that_strayed(plant):
+    drawn = plant.get("/monitors/wall/history/figures", since=stamp(550), until=stamp(650))
+    assert drawn["items"][0]["layout"]["title"]["text"] == "steam"
+
+
 def test_history_tells_the_mode(plant):
     got = plant.get("/monitors/wall/history", channel="steam", since=stamp(599), until=stamp(630))
     assert got["verdicts"]["mode"] == ["normal", *["damp"] * 30, "normal"]
@@ -77,6 +96,10 @@ def test_the_wall_slides_to_any_moment_and_leads_to_similar_periods(plant, brows
         page.get_by_label("From").fill("2026-03-02T01:30")
         page.locator("[name=until]").fill("2026-03-02T02:40")
         page.get_by_role("button", name="Show").click()
+        expect(wall).to_contain_text("The wall at 2026-03-02 02:40")
+        page.get_by_role("link", name="Earlier").click()
+        expect(wall).to_contain_text("The wall at 2026-03-02 01:30")
+        page.get_by_role("link", name="Later").click()
         expect(wall).to_contain_text("The wall at 2026-03-02 02:40")
         look_at(page, "history-wall")
         page.set_viewport_size(SCREENS["phone"])

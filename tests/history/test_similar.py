@@ -138,6 +138,9 @@ def test_the_nearest_period_comes_with_what_followed(plant):
 def test_an_item_is_an_example(plant):
     found = plant.get(SIMILAR, item="now")
     assert (found["channels"], found["periods"][0]["since"]) == (["L06_A"], "2026-03-01T15:40:00Z")
+    assert found["periods"][0]["distance"] < found["ordinary"] / 3
+    every = plant.get(SIMILAR, asset="BF1", since=stamp(1400), until=stamp(1459))
+    assert ("L06_A" in every["leading"], len(every["leading"]), every["left_out"]) == (True, 4, [])
     page = plant.http.get("/history/wall/similar?item=now").text
     assert "&lt;b&gt;Scab fell" in page
     assert "0.81 at 18:40" in page

@@ -76,7 +76,10 @@ def channel_trend(
 def history_figures(
     console: Console, request: Request, monitor: str, span: Annotated[Span, Query()]
 ) -> Response:
-    """The trend of each named channel, all channels against expected, and the timeline."""
+    """The trend of each named channel, all channels against expected, and the timeline.
+
+    If none is named, the trend is of the channel that strayed furthest.
+    """
     from furnacewatch.daemon.console import page_figures
 
     if len(span.channel) > _MOST_TRENDS:
@@ -104,7 +107,7 @@ def moment_figures(
 def similar_figures(
     console: Console, request: Request, monitor: str, example: Annotated[Example, Query()]
 ) -> Response:
-    """The similar periods laid over each other, for the first four channels."""
+    """The similar periods laid over each other, for the `leading` channels."""
     from furnacewatch.daemon.console import page_figures
 
     found, after = similar(console, monitor, example), example.hours_after * HOUR_MS

@@ -1,5 +1,6 @@
 """Search by example, and the timeline of a furnace and its casters."""
 
+from dataclasses import asdict
 from typing import Annotated, Literal
 
 import sqlalchemy as sa
@@ -72,7 +73,13 @@ class Similar(Shape):
     since: Time
     until: Time
     channels: list[str]
-    """Those that were compared. One with a gap in the period is left out."""
+    """Those that were compared."""
+    left_out: list[str]
+    """Those that have a gap in the period."""
+    leading: list[str]
+    """The four that are most unusual in the period."""
+    ordinary: float | None
+    """The distance of an ordinary earlier period: half of the asset's own lie nearer."""
     step: int
     """The milliseconds over which readings were averaged to compare them."""
     periods: list[SimilarPeriod]
@@ -123,7 +130,7 @@ def similar(console: Console, monitor: str, example: Annotated[Example, Query()]
             it._asdict() | _told(console, connection, [it.asset], it.since, it.until + after)
             for it in found.matches
         ]
-    about = {name: getattr(found, name) for name in ("since", "until", "channels", "step")}
+    about = asdict(found) | {"left_out": [it for it in place.channels if it not in found.channels]}
     return Similar.model_validate(about | {"asset": place.asset, "periods": periods})
 
 

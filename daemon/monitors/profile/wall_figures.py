@@ -11,7 +11,7 @@ from furnacewatch.daemon.config.settings import Channel
 from furnacewatch.daemon.monitors.plots import DEVIATION, GREY, INK, figure, text
 from furnacewatch.models.arrays import Array, Floats, Ints
 
-_REACH = 10  # noise deviations at full colour; the scale stays grey within 3
+_REACH = 10  # usual deviations at full colour; the scale stays grey within 3
 _SHOWN_CHANNELS = 40
 _LABELLED_PER_LEVEL = 12
 _VIEW_LAG_MS = 900_000  # a busy daemon stores the view a few rows after the last row's time
@@ -65,7 +65,7 @@ def channels_figure(view: dict[str, Any], channels: Mapping[str, Channel]) -> go
     return figure(
         f"Channels {_when(view)}, against expected",
         bars,
-        y="noise deviations",
+        y="usual deviations",
         yaxis={"autorangeoptions": {"include": [-4, 4]}, "zeroline": True},
         height=360,
         **layout,
@@ -138,7 +138,7 @@ def _cells(view: dict[str, Any], shown: Ints) -> go.Bar:
         "cmin": -_REACH,
         "cmax": _REACH,
         "showscale": _is_judged(view),
-        "colorbar": {"title": {"text": "noise deviations", "side": "right"}, "thickness": 12},
+        "colorbar": {"title": {"text": "usual deviations", "side": "right"}, "thickness": 12},
         "pattern": {
             "shape": np.where([it in faults for it in names], "/", np.where(old, ".", "")).tolist(),
             "fgcolor": GREY,
