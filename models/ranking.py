@@ -2,15 +2,30 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Floats, Ints
+from furnacewatch.models.arrays import Array, Floats, Ints, kernel
 
 
 def medians(X: Array, axis: int = 0) -> Floats:
     """Medians without the NaN, and NaN where there is nothing else. Far quicker than numpy's."""
-    ordered, counts = np.sort(X, axis), np.count_nonzero(~np.isnan(X), axis, keepdims=True)
-    low, high = (np.take_along_axis(ordered, at // 2, axis) for at in (counts - 1, counts))
-    middle: Floats = (low.astype(np.float64) + high).squeeze(axis) / 2
-    return middle
+    ordered = X.transpose(*(it for it in range(X.ndim) if it != axis), axis).copy()
+    ordered.sort()
+    middles = np.empty(ordered.shape[:-1])
+    _fill_middles(ordered.reshape(middles.size, X.shape[axis]), middles.reshape(-1))
+    return middles
+
+
+@kernel
+def _fill_middles(ordered: Array, middles: Floats) -> None:
+    """NaN is sorted last."""
+    for row in range(len(middles)):
+        count = ordered.shape[1]
+        while count and ordered[row, count - 1] != ordered[row, count - 1]:
+            count -= 1
+        middles[row] = np.nan
+        if count:
+            middles[row] = (
+                np.float64(ordered[row, (count - 1) // 2]) / 2 + ordered[row, count // 2] / 2
+            )
 
 
 def weighted_means(X: Floats, weights: Floats) -> Floats:

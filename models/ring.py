@@ -50,8 +50,11 @@ class Ring:
 
     def last(self, count: int | None = None) -> Array:
         """A copy of the latest `count` rows, or of all, oldest first."""
-        start = self.first if count is None else max(self.first, self.total - count)
-        return self.get(np.arange(start, self.total))
+        start = self.first if count is None else max(self.first, self.total - max(count, 0))
+        cell = start % self.capacity
+        if (stop := cell + self.total - start) <= len(self.cells):
+            return self.cells[cell:stop].copy()
+        return np.concatenate([self.cells[cell:], self.cells[: stop - self.capacity]])
 
     def get(self, numbers: int | Ints) -> Array:
         """A copy of the rows with these numbers, which must still be held."""

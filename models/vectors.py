@@ -29,6 +29,11 @@ def row_products(rows: Floats, matrix: Floats) -> Floats:
 
 def unit_rows(rows: Floats) -> Floats:
     """Rows scaled to length 1. One of length 0 stays so."""
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    units: Floats = np.divide(rows, lengths, out=np.zeros_like(rows), where=lengths > 1e-100)
+    lengths = row_lengths(rows)
+    units: Floats = rows / np.where(lengths > 1e-100, lengths, np.inf)[:, None]
     return units
+
+
+def row_lengths(rows: Floats) -> Floats:
+    lengths: Floats = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return lengths

@@ -7,7 +7,7 @@ import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints, dense, inlined, kernel
 from furnacewatch.models.strip.lanczos import entropic_eigenpairs
-from furnacewatch.models.vectors import unit_rows
+from furnacewatch.models.vectors import row_lengths, unit_rows
 
 _CHUNK = 2048  # rows whose kernel values are in memory at once
 _FLOOR = -200.0  # of an exponent, since subnormal numbers make later products very slow
@@ -71,7 +71,7 @@ class Components:
         projections, nearest = np.empty((len(X), len(weights))), np.empty(len(X))
         work = np.empty(len(self.landmarks))
         _project(dense(X), columns, self.sigma, weights, work, projections, nearest)
-        return unit_rows(projections), np.linalg.norm(projections, axis=1) * np.exp(nearest)
+        return unit_rows(projections), row_lengths(projections) * np.exp(nearest)
 
 
 @kernel

@@ -31,7 +31,8 @@ class KecaMap:
         rows, labels = np.arange(len(X)), cosines.argmax(axis=1)
         best = cosines[rows, labels]
         cosines[rows, labels] = -1.0
-        return Placement(labels, cosines.argmax(axis=1), best - cosines.max(axis=1), directions)
+        runners_up = cosines.argmax(axis=1)
+        return Placement(labels, runners_up, best - cosines[rows, runners_up], directions)
 
 
 def likelihood(X: Floats, labels: Ints, evidence: int | None = None) -> float:

@@ -188,6 +188,16 @@ def test_falling_indices_start_a_retrain(fleet):
     assert adjusted_rand_score(fleet.groups, verdicts["group"][-16:]) == 1
 
 
+def test_a_large_fleet_is_measured_on_twenty_rows_of_each_furnace_unless_told_otherwise():
+    def window(**changes):
+        fleet = Fleet(0, furnaces=40, indicators=12)
+        driver = Driver(settings(fleet, period=24, **changes))
+        driver.feed(hours(fleet, 30))
+        return driver.watcher().window
+
+    assert (window(warmup=1000, drift={}), window(warmup=1000, drift={"window": 300})) == (800, 300)
+
+
 def test_a_grouping_that_fails_its_gate_is_not_published(fleet):
     driver, verdicts = started(fleet, min_silhouette=0.9)
     assert set(verdicts["group"].drop_nulls()) == {1}

@@ -6,7 +6,7 @@ import numpy as np
 
 from furnacewatch.daemon.alarms.journal import Journal
 from furnacewatch.daemon.monitors.fleet.furnace import Furnace, stacked
-from furnacewatch.daemon.monitors.fleet.scoring import Scoring
+from furnacewatch.daemon.monitors.fleet.scoring import Scoring, finding
 from furnacewatch.daemon.monitors.fleet.settings import PERIODS_KEPT, RANK_FALL, Settings
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.ranking import medians, shared_by_peers
@@ -26,14 +26,20 @@ class Falls:
     def follow(
         self, active: list[Furnace], recent: Floats, groups: Ints, staying: Flags, now: int
     ) -> None:
-        """The latest period is held against the three before it, and against the baseline."""
+        """The latest period is held against the three before it, and against the baseline.
+
+        `recent` has the ranked indicators only.
+        """
         period, span = self.settings.period, (PERIODS_KEPT - 1) * self.settings.period
-        earlier = [f.values.last(min(f.comparable_rows(), span + period))[:-period] for f in active]
+        columns = self.scoring.columns
+        kept = (it.values.last(min(it.comparable_rows(), span + period)) for it in active)
+        earlier = [rows[:-period, columns] for rows in kept]
         before = medians(stacked(earlier, span), axis=1)
         before[[len(rows) < period for rows in earlier]] = np.nan
 
-        blank = np.full(recent.shape[1], np.nan)
-        baselines = np.array([blank if it.baseline is None else it.baseline for it in active])
+        renewed = np.full((len(active), len(self.settings.channels)), np.nan)
+        stored = (renewed[0] if it.baseline is None else it.baseline for it in active)
+        baselines = np.array([*stored])[:, columns]
         shared = shared_by_peers(recent - baselines, groups)
         whole = np.array([[len(rows) == span] for rows in earlier])
         baselines = np.where(np.isnan(baselines) & whole, before - shared, baselines)
@@ -43,8 +49,9 @@ class Falls:
 
         # A fall must not become normal, so a baseline stands still while its furnace is below it.
         steps = np.nan_to_num(recent - expected[1]) * (falls[1] < _RECOVERED)[:, None] / _MEMORY
+        renewed[:, columns] = baselines + steps
         for row, (furnace, slow) in enumerate(zip(active, falls.argmax(0).tolist(), strict=True)):
-            furnace.baseline, fall = baselines[row] + steps[row], falls.item(slow, row)
+            furnace.baseline, fall = renewed[row], falls.item(slow, row)
             if fall > 1 and staying[row]:
                 summary = (
                     f"{furnace.name}'s score has fallen by {losses[slow, row]:.1f} deviations "
@@ -52,8 +59,10 @@ class Falls:
                 )
                 usual = expected[slow, row]
                 costs = self.scoring.costs(recent[row] - usual)
-                finding = self.scoring.finding(RANK_FALL, fall, costs, usual, recent[row], summary)
-                self.journal.report(furnace.fall_key, now, finding, asset=furnace.name)
+                found = finding(
+                    RANK_FALL, fall, self.scoring.names, costs, usual, recent[row], summary
+                )
+                self.journal.report(furnace.fall_key, now, found, asset=furnace.name)
             elif fall < _RECOVERED:
                 self.journal.close(furnace.fall_key, now)
 

@@ -12,10 +12,15 @@ _BLAMED = 5
 
 
 class Scoring:
+    """Its methods take the ranked indicators only, which are `columns` of the channels."""
+
     def __init__(self, settings: Settings, spreads: Floats) -> None:
-        self._names, self._spreads, weights = list(settings.channels), spreads, settings.weights()
+        names, by_name = list(settings.channels), settings.weights()
         # A constant indicator would only dilute the others.
-        self._weights = np.array([weights.get(it, 0) for it in self._names]) * np.isfinite(spreads)
+        weights = np.array([by_name.get(it, 0) for it in names]) * np.isfinite(spreads)
+        self.columns = np.flatnonzero(weights)
+        self.names = [names[at] for at in self.columns]
+        self._spreads, self._weights = spreads[self.columns], weights[self.columns]
 
     def scores(self, differences: Floats) -> Floats:
         return weighted_means(differences / self._spreads, self._weights)
@@ -25,18 +30,23 @@ class Scoring:
         costs: Floats = -differences / self._spreads * self._weights
         return costs
 
-    def finding(
-        self, kind: str, score: float, sizes: Floats, usual: Floats, actual: Floats, summary: str
-    ) -> Finding:
-        blamed = [at for at in np.argsort(-sizes, kind="stable")[:_BLAMED] if sizes[at] > 0]
-        channels = [
-            {"name": self._names[at], "expected": float(usual[at]), "actual": float(actual[at])}
-            for at in blamed
-        ]
-        return Finding(
-            kind,
-            score,
-            [self._names[at] for at in blamed],
-            severity=severity_of(score),
-            evidence={"summary": summary, "channels": channels},
-        )
+
+def finding(
+    kind: str,
+    score: float,
+    names: list[str],
+    sizes: Floats,
+    usual: Floats,
+    actual: Floats,
+    why: str,
+) -> Finding:
+    """It blames the indicators of the largest `sizes`."""
+    blamed = [at for at in np.argsort(-sizes, kind="stable")[:_BLAMED] if sizes[at] > 0]
+    channels = [
+        {"name": names[at], "expected": float(usual[at]), "actual": float(actual[at])}
+        for at in blamed
+    ]
+    evidence = {"summary": why, "channels": channels}
+    return Finding(
+        kind, score, [names[at] for at in blamed], severity=severity_of(score), evidence=evidence
+    )

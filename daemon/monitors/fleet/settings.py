@@ -35,6 +35,8 @@ class Indicator(Section):
 
 
 class FleetDrift(Drift):
+    window: int = Field(500, ge=10)
+    """Rows between measurements of the model's quality. Unless set, at least 20 of each furnace."""
     handover: int = Field(200, ge=1)
     """Rows between the start of a retrain and the challenger's takeover."""
     silhouette: float = Field(0.3, gt=0)

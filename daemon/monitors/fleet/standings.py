@@ -5,7 +5,7 @@ import numpy as np
 from furnacewatch.daemon.alarms.journal import Finding, Journal
 from furnacewatch.daemon.monitors.fleet.falls import Falls
 from furnacewatch.daemon.monitors.fleet.furnace import Furnace, stacked
-from furnacewatch.daemon.monitors.fleet.scoring import Scoring
+from furnacewatch.daemon.monitors.fleet.scoring import Scoring, finding
 from furnacewatch.daemon.monitors.fleet.settings import PERIODS_KEPT, Settings
 from furnacewatch.models.arrays import Floats
 from furnacewatch.models.fleet.peer_model import PeerModel
@@ -30,6 +30,7 @@ class Standings:
         recent = medians(stacked([f.values.last(period) for f in active], period), axis=1)
         staying = np.array([self._place(*pair, now) for pair in zip(active, recent, strict=True)])
         groups = np.array([furnace.group for furnace in active])
+        recent = recent[:, self._scoring.columns]
         scores = self._scoring.scores(against_peers(recent, groups))
         for furnace, score, rank in zip(active, scores, ranks(scores, groups), strict=True):
             furnace.score, furnace.rank = (float(score), int(rank)) if rank else (None, None)
@@ -63,13 +64,14 @@ class Standings:
         """Settle a furnace's group, and say whether it is firmly there."""
         period = self.settings.period
         furnace.usual, votes = recent, furnace.votes.last(period)
-        favourite = int(np.bincount(votes).argmax())
+        counts = np.bincount(votes).tolist()
+        favourite = counts.index(max(counts))
         key = f"group {furnace.name}"
         if furnace.group is None:
             furnace.group = favourite
         elif (
             favourite != furnace.group
-            and (votes == favourite).sum() >= _MOVING_SHARE * period
+            and counts[favourite] >= _MOVING_SHARE * period
             and self._clearly_nearer(recent, favourite, furnace.group)
         ):
             first = furnace.votes.total - len(votes) + int((votes == favourite).argmax())
@@ -80,7 +82,7 @@ class Standings:
             furnace.group, furnace.grouped_at, furnace.baseline = favourite, first, None
         elif furnace.values.total - furnace.grouped_at >= 2 * period:
             self.journal.close(key, now)
-        return bool((votes == furnace.group).mean() >= _STAYING_SHARE)
+        return bool(np.count_nonzero(votes == furnace.group) / len(votes) >= _STAYING_SHARE)
 
     def _clearly_nearer(self, recent: Floats, group: int, than: int) -> bool:
         """Keeps a furnace on a border from going back and forth."""
@@ -95,4 +97,6 @@ class Standings:
         before, after = medians(rows[: max(len(rows) - period, 1)]), medians(rows[-period:])
         sizes = np.abs(after - before) / self.model.spreads
         summary = f"{furnace.name} has moved from peer group {furnace.group} to group {group}."
-        return self._scoring.finding("group_change", 2.0, sizes, before, after, summary)
+        return finding(
+            "group_change", 2.0, list(self.settings.channels), sizes, before, after, summary
+        )

@@ -33,6 +33,7 @@ from furnacewatch.models.fleet.reports import Reports
 
 _RANKING_MILLIS = 6 * HOUR_MS  # rankings are renewed this often, or sooner when rows come fast
 _RENEWAL = 3  # times the history is replaced before a refit, since seasons move the groups
+_WINDOW_ROWS = 20  # of each furnace, at least, in a window on which the model is measured
 _ACCEPTING = ("false_alarm", "new_normal")
 _LARGEST = 1e30  # fits a single-precision ring
 # The share of the incumbent's silhouette that a challenger needs. Splitting two close groups
@@ -69,6 +70,7 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
 
     def __init__(self, settings: Settings, journal: Journal) -> None:
         super().__init__(settings, journal)
+        self._standings: Standings | None = None
         self._has_places = any(
             [settings.furnaces, settings.volume, settings.site, settings.company]
         )
@@ -79,6 +81,7 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
     def judge(self, rows: Rows) -> None:
         """Rows are cut at each ranking, so that every verdict carries the one before it."""
         memory, start = self.memory, 0
+        self._size_window()
         while start < len(rows):
             stop = min(len(rows), start + memory.rows_to_ranking)
             if (due := rows.times[start:stop] >= memory.ranked_at + _RANKING_MILLIS).any():
@@ -96,19 +99,21 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
 
     def training(self) -> Reports:
         self.memory.fitted_at, self.memory.fitted_on = self.memory.rows, self._established()
+        self._size_window()
         return self.memory.roster.reports()
 
     fit = staticmethod(fit)
 
     def measure(self, model: PeerModel) -> Measures:
-        window = self.memory.roster.reports(self.settings.drift.window)
+        self._size_window()
+        window = self.memory.roster.reports(self.window)
         if not len(window):
             return {}
         rows = window.prepared(model.preparation)
         labels = model.grouping.assign(rows)
         errors = np.linalg.norm(rows - model.centres[labels], axis=1)
         counts = np.maximum(np.bincount(window.owners), 1)
-        whole = len(window) == self.settings.drift.window
+        whole = len(window) == self.window
         measures = {
             "silhouette": silhouette_of(rows, labels),
             "calinski_harabasz_index": calinski_harabasz(rows, labels) if whole else None,
@@ -252,13 +257,21 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
         memory.rows_to_ranking = max(reporting, 1) * max(self.settings.period // 3, 1)
         if self.model is None:
             return
-        Standings(self.settings, self.model, self.journal).update(furnaces, memory.now)
+        if self._standings is None or self._standings.model is not self.model:
+            self._standings = Standings(self.settings, self.model, self.journal)
+        self._standings.update(furnaces, memory.now)
         for furnace in furnaces if new_day else ():
             if furnace.rank is not None:
                 fields = {"group": furnace.group, "rank": furnace.rank, "score": furnace.score}
                 self.journal.record(
                     "standings", str(memory.now), memory.now, fields, asset=furnace.name
                 )
+
+    def _size_window(self) -> None:
+        """Two or three rows of a furnace say nothing of how well the model suits it."""
+        drift = self.settings.drift
+        if "window" not in drift.model_fields_set:
+            self.window = max(drift.window, _WINDOW_ROWS * len(self.memory.fitted_on))
 
     def _announce(self, model: PeerModel) -> None:
         self.journal.event(self.memory.now, "grouped", describe(model))

@@ -1,6 +1,7 @@
 """What an item says of a screened coil."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Wording:
     seen: Screening
     channels: Channels
     grade_names: dict[int, str]
+    _ranges: dict[tuple[int, int], list[tuple[float | None, ...]]] = field(default_factory=dict)
 
     def resembles(self, row: int, cluster: int) -> str:
         """The grade of that cluster which the coil is most like, or else the cluster itself."""
@@ -40,23 +42,28 @@ class Wording:
             f"{names[at]} is {quote(at, values.item(at))}, against "
             f"{quote(at, centres.item(at), scales.item(at))}"
             for at in blamed
-            if np.isfinite(values[at] + centres[at])
+            if math.isfinite(values.item(at) + centres.item(at))
         )
         subject = f"Coil {flag.coil}" if flag.coil else "This coil"
         subject += f", declared as {flag.grade}," if flag.grade else ""
         summary = f"{subject} {self._why(row, flag.reason)}."
         summary += f" Its {readings} for {usual}." if readings else ""
         deviations = ((values - centres) / scales).clip(-1e6, 1e6).round(1) + 0.0  # never -0
-        columns = {
-            "this coil": values,
-            f"usual for {usual}": centres,
-            "usual from": centres - _RANGE * scales,
-            "usual to": centres + _RANGE * scales,
-            "deviations": deviations,
-        }
-        cells = list(zip(*map(plain, columns.values()), strict=True))
-        order = np.argsort(-np.abs(deviations), kind="stable").tolist()
-        table = [{"input": names[at], **dict(zip(columns, cells[at], strict=True))} for at in order]
+        if (grade, cluster) not in self._ranges:
+            columns = centres, centres - _RANGE * scales, centres + _RANGE * scales
+            self._ranges[grade, cluster] = list(zip(*map(plain, columns), strict=True))
+        ranges, own, sizes = self._ranges[grade, cluster], plain(values), deviations.tolist()
+        table = [
+            {
+                "input": names[at],
+                "this coil": own[at],
+                f"usual for {usual}": ranges[at][0],
+                "usual from": ranges[at][1],
+                "usual to": ranges[at][2],
+                "deviations": sizes[at] if sizes[at] == sizes[at] else None,
+            }
+            for at in (-np.abs(deviations)).argsort(kind="stable").tolist()
+        ]
         evidence: dict[str, Any] = {"summary": summary, "inputs": table}
         score = max(self.seen.declared_doubts.item(row), 1.0)
         return Finding(COIL_TEST, score, [names[at] for at in blamed], evidence=evidence)
