@@ -28,6 +28,8 @@ from furnacewatch.daemon.config.loading import monitor_settings
 from furnacewatch.daemon.engine.history import History
 from furnacewatch.daemon.engine.minutes import Minutes
 from furnacewatch.daemon.engine.pipeline import Pipeline
+from furnacewatch.daemon.live import snapshots
+from furnacewatch.daemon.live.bookmarks import Bookmarks
 from furnacewatch.daemon.live.ledger import Ledger
 from furnacewatch.models.subsequences import By, Usual, distances, nearest_apart
 from tests.console.plant import API, Site
@@ -85,9 +87,9 @@ def size(folder):
                     connection.scalar(sa.text(query), {"name": it})
                     for it in ("readings", "history")
                 )
-        print(
-            f"{60 * scan:.0f} s scans: {minutes:.0f} kB of minutes and {means:.0f} of means a day"
-        )
+        marks = len(snapshots.save(pipeline.assets["A"])) / 25e3  # one every 25 days at most
+        parts = f"{minutes:.0f} of minutes, {means:.0f} of means, {marks:.0f} of bookmarks"
+        print(f"{60 * scan:.0f} s scans: {minutes + means + marks:.0f} kB a day ({parts})")
 
 
 def commit(connection, pipeline, with_open):
@@ -170,10 +172,14 @@ def kafka(_):
 
 def answers(folder):
     site, driver = Site(f"sqlite:///{folder}/year.db", {"wall": WALL}), Driver(WALL)
-    driver.feed(slow_wall(365))
+    wall, marked = slow_wall(365), (365 - 30 - 34) * 1440  # as far back as a bookmark can lie
+    driver.feed(wall.take(slice(marked)))
+    bookmark = snapshots.save(driver.pipeline.assets["default"])
+    driver.feed(wall.take(slice(marked, None)))
     end, random = START + 365 * DAY_MS, np.random.default_rng(0)
     with site.keep("wall", driver, "default").store.write() as connection:
         retention.drop_readings(connection, end - 90 * DAY_MS, monitor="wall", asset="default")
+        Bookmarks("wall").write(connection, "default", marked, wall.times.item(marked), bookmark)
 
     def period(**more):
         length = int(DAY_MS * 365 ** random.uniform(0, 1))
