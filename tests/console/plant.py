@@ -49,7 +49,7 @@ class Site:
         days = [*furnace.ended_days, furnace.state.history.day()]
         with self.store.write() as connection:
             ledger.write_changes(connection, driver.changes)
-            ledger.write_assets(connection, [(furnace, AssetStatus.of(furnace))])
+            ledger.write_assets(connection, [ledger.asset_row(furnace, AssetStatus.of(furnace))])
             ledger.write_view(connection, furnace)
             ledger.write_days(connection, [(asset, day) for day in days])
             blocks = [*furnace.ended_blocks, *furnace.open_block()]

@@ -54,7 +54,8 @@ def test_a_retrain_says_how_many_rows_it_waits_for(site):
     driver.command("retrain", "BF3")
     furnace, settings = driver.pipeline.assets["BF3"], driver.pipeline.settings
     with site.store.write() as connection:
-        Ledger("wall", settings).write_assets(connection, [(furnace, AssetStatus.of(furnace))])
+        ledger = Ledger("wall", settings)
+        ledger.write_assets(connection, [ledger.asset_row(furnace, AssetStatus.of(furnace))])
     page = site.http.get("/models/wall?asset=BF3").text
     awaited = furnace.state.lifecycle.pending.rows_left
     assert f"retrain waits for {awaited} more rows" in page
