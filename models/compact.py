@@ -8,7 +8,7 @@ so nothing is lost.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
@@ -95,9 +95,9 @@ def sent_decimals(values: Floats) -> tuple[int, bool]:
     if found >= 0:
         return found, single
     smallest = 1e6
-    for value in values:
-        if 0 < abs(value) < smallest:
-            smallest = abs(value)
+    for row in range(len(values)):
+        size = abs(values[row])
+        smallest = size if (size > 0) & (size < smallest) else smallest
     return min(max(_DIGITS - 1 - math.floor(math.log10(smallest)), 0), MOST_DECIMALS), False
 
 
@@ -134,8 +134,8 @@ def encode(table: Floats, digits: Digits, ranges: int) -> tuple[Array, Array]:
     headings = np.empty((columns, 4), np.uint8)
     words = np.empty(3 * columns * rows + 2, np.uint32)
     before, steps = np.zeros(rows + 1), np.empty(rows)
-    firsts, starts = np.empty(rows), np.empty(rows + 1, np.int64)
-    end, held = 0, 0
+    firsts, starts = np.empty(rows), np.zeros(rows + 1, np.int64)
+    codes, end, held = np.empty((2, rows), np.uint32), 0, 0
     for j in range(columns):
         values, scale, single = table[j], _POWERS[digits.decimals[j]], digits.singles[j]
         (mean, sign), begin = _mean_of(j, columns, ranges), end
@@ -153,7 +153,7 @@ def encode(table: Floats, digits: Digits, ranges: int) -> tuple[Array, Array]:
             end, held = _put(words, end, held, starts[run + 1] - starts[run], 8)
             values[starts[run] : starts[run + 1] if ranges else 0] = coded[run]
         if not runs:
-            end, held = _put_steps(steps, wholes, low, words, end, held)
+            end, held = _put_steps(steps, wholes, low, codes, words, end, held)
         headings[j, _DECIMALS], headings[j, _LOW_BITS] = digits.decimals[j] + _SINGLE * single, low
         headings[j, _SIZE], headings[j, _SIZE + 1] = (end - begin) & 255, (end - begin) >> 8
     words[end >> 5], words[(end >> 5) + 1] = held, 0  # a reader looks one word ahead
@@ -167,16 +167,28 @@ def _same(value: float, other: float) -> bool:
 
 @kernel
 def _find_runs(values: Floats, firsts: Floats, starts: Ints) -> int:
-    """Note the value and the first row of each run. Returns how many, or 0 if they are short."""
-    later, runs = values[1:], 1
+    """Note the value and the first row of each run. Returns how many, or 0 if they are short.
+
+    Columns often change together, so the rows that `starts` holds are tried first.
+    """
+    bits, runs = values.view(np.int64), 1
+    later = bits[1:]
     for row in range(len(later)):
-        runs += not _same(later[row], values[row])
+        runs += later[row] != bits[row]
     if runs > 1 + len(values) // _SHORTEST_RUNS:
         return 0
-    firsts[0], starts[0], starts[runs], run = values[0], 0, len(values), 1
-    for row in range(len(later) if runs > 1 else 0):
-        if not _same(later[row], values[row]):
-            firsts[run], starts[run], run = later[row], row + 1, run + 1
+    known = 1
+    while known < runs and starts[known - 1] < starts[known] < len(values):
+        if bits[starts[known]] == bits[starts[known] - 1]:
+            break
+        known += 1
+    if known < runs:
+        known = 1
+        for row in range(len(later)):
+            starts[known], known = row + 1, known + (later[row] != bits[row])
+    starts[runs] = len(values)
+    for run in range(runs):
+        firsts[run] = values[starts[run]]
     return runs
 
 
@@ -204,10 +216,19 @@ def _low_bits(steps: Floats) -> int:
 
 @kernel
 def _put_steps(
-    steps: Floats, wholes: Ints, low: int, words: Array, end: int, held: int
+    steps: Floats, wholes: Ints, low: int, room: Array, words: Array, end: int, held: int
 ) -> tuple[int, int]:
+    """The codes of the short steps are made first, in a loop that takes several at a time."""
+    codes, lengths, longest = room[0], room[1], float(_ZEROS << low)
     for row in range(len(steps)):
-        end, held = _put_step(words, end, held, int(steps[row]), wholes[row], low)
+        short = (steps[row] >= 0) & (steps[row] < longest)
+        codes[row], length = _code(np.int32(steps[row] if short else 0.0), low)
+        lengths[row] = length if short else 0
+    for row in range(len(steps)):
+        if lengths[row]:
+            end, held = _put(words, end, held, np.int64(codes[row]), np.int64(lengths[row]))
+        else:
+            end, held = _put_step(words, end, held, int(steps[row]), wholes[row], low)
     return end, held
 
 
@@ -215,14 +236,20 @@ def _put_steps(
 def _put_step(
     words: Array, end: int, held: int, step: int, whole: int, low: int
 ) -> tuple[int, int]:
-    high = step >> low
-    if 0 <= high < _ZEROS:
-        return _put(words, end, held, ((step - (high << low)) * 2 + 1) << high, high + 1 + low)
+    if 0 <= step >> low < _ZEROS:
+        code, length = _code(step, low)
+        return _put(words, end, held, code, length)
     length = _WHOLE_LENGTH if step < 0 else 64 - leading_zeros(step)
     end, held = _put(words, end, held, length << _ZEROS, _ZEROS + _LENGTH_BITS)
     step, length = (whole, 64) if step < 0 else (step, length)
     end, held = _put(words, end, held, step & _HALF, min(length, 32))
     return _put(words, end, held, step >> 32 & _HALF, max(length - 32, 0))
+
+
+@inlined
+def _code(step: Any, low: int) -> tuple[int, int]:
+    high = step >> low
+    return ((step - (high << low)) * 2 + 1) << high, high + 1 + low
 
 
 @inlined

@@ -53,7 +53,7 @@ class StoredDay:
 
     @classmethod
     def of(cls, day: Day) -> "StoredDay":
-        headings, steps = _encode(np.vstack([day.steps, day.summary.T, day.means.T], dtype=float))
+        headings, steps = _encode(day.steps, day.summary, day.means)
         return cls(day.start, Compact(len(day.steps), headings.tobytes(), steps.tobytes()))
 
     def read(self, columns: Ints) -> tuple[Ints, Floats]:
@@ -137,7 +137,7 @@ class History:
             first, room = min(self.first, step), _GROWTH * kept
             stop = min(max(step + 1, self.first + room), _STEPS)
         else:
-            if (day := self.day()).rows:
+            if len((day := self.day()).steps):
                 ended.append(day)
             first, stop, kept = step, min(step + max(kept, 1), _STEPS), 0
         summary = np.full((stop - first, self.summary.shape[1]), np.nan, np.float32)
@@ -150,8 +150,16 @@ class History:
 
 
 @allocating_kernel
-def _encode(columns: Floats) -> tuple[Array, Array]:
-    count = len(columns)
+def _encode(steps: Ints, summary: Singles, means: Singles) -> tuple[Array, Array]:
+    first = 1 + summary.shape[1]
+    count = first + means.shape[1]
+    columns = np.empty((count, len(steps)))
+    for row in range(len(steps)):
+        columns[0, row] = steps[row]
+        for j in range(first - 1):
+            columns[1 + j, row] = summary[row, j]
+        for j in range(count - first):
+            columns[first + j, row] = means[row, j]
     digits = Digits(np.zeros(count, np.int64), np.zeros(count, np.bool_), np.ones(count, np.bool_))
     for j in range(count):
         digits.decimals[j] = sent_decimals(columns[j])[0]

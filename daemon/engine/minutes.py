@@ -227,7 +227,8 @@ def _add(
         if ranged:
             _copy(lows, line[first + 2 * count :])
             _copy(highs, line[first + 3 * count :])
-        _begin_sums(values, possible[row - origin], sums)
+        if row == stop - 1 or abs(times[row + 1] - time) < _OWN_SLOT_MS:
+            _begin_sums(values, possible[row - origin], sums)  # the next row may join this one
     _copy(new_gains, gains)
     return stop
 

@@ -67,7 +67,7 @@ class Ledger:
             common
             | {"asset": asset, "start": day.start, "rows": day.rows, "day": pack(StoredDay.of(day))}
             for asset, day in days
-            if day.rows
+            if len(day.steps)
         ]
         upsert(connection, schema.history, rows, unless_lower="rows")
 
