@@ -23,6 +23,7 @@ from furnacewatch.connectors.formats.documents import (
 from furnacewatch.connectors.formats.limits import MAX_RECORD_BYTES
 from furnacewatch.connectors.formats.rows import Found, RowDecoder, text_matrix
 from furnacewatch.connectors.formats.settings import Format
+from furnacewatch.connectors.formats.template import Template
 from furnacewatch.connectors.formats.values import NO_TIME
 
 _LOOK_AGAIN, _SAMPLES = 25_000, 8  # records between looks at the order of the keys, and in one
@@ -76,6 +77,7 @@ class WideDecoder(RowDecoder):
         super().__init__(format, layout)
         self._shape = _Shape(layout, _fields_of(layout), self._stamps.takes_epochs)
         self._until_look = 0
+        self._template: Template | None = None
         self._usual_last_key = b""  # set where other orders are common, and dearer than a dict
 
     def _find(self, poll: Records, refusals: Refusals, only: Iterable[int] | None = None) -> Found:
@@ -87,6 +89,38 @@ class WideDecoder(RowDecoder):
             return super()._find(poll, refusals)
         if not all_fit(payloads):
             payloads = [p if p and len(p) <= MAX_RECORD_BYTES else b"" for p in payloads]
+        if self._template:
+            found = self._find_alike(self._template, payloads)
+            if not (misfits := np.flatnonzero(found.times == NO_TIME)).size:
+                return found
+            if 2 * len(misfits) <= len(payloads):
+                faults = Refusals()
+                rest = self._find_unlike(
+                    poll.take(misfits), [payloads[at] for at in misfits], faults
+                )
+                refusals.update({int(misfits[at]): fault for at, fault in faults.items()})
+                rest.records = misfits[rest.records]
+                return _merged(found, rest)
+            self._template = None
+        return self._find_unlike(poll, payloads, refusals)
+
+    def _find_alike(self, template: Template, payloads: list[Any]) -> Found:
+        """One row per record. That of a misfit has no time."""
+        layout, count = self.layout, len(payloads)
+        fits, numbers, texts = template.read(payloads)
+        if self._shape.numeric_time:
+            times = self._stamps.from_epochs(numbers[:, -1])
+        else:
+            times = self._stamps.read(texts.pop(), {str})
+        return Found(
+            np.arange(count),
+            np.where(fits, times, NO_TIME),
+            texts.pop() if layout.asset else [DEFAULT_ASSET] * count,
+            np.ascontiguousarray(numbers[:, : len(layout.channels)]),
+            text_matrix(texts, count),
+        )
+
+    def _find_unlike(self, poll: Records, payloads: list[Any], refusals: Refusals) -> Found:
         if last := self._usual_last_key:
             orderly = [
                 p if p and last in p[-len(last) - _LONGEST_VALUE :] else b"" for p in payloads
@@ -142,6 +176,17 @@ class WideDecoder(RowDecoder):
         numeric = self._stamps.takes_epochs and not isinstance(stamp, str)
         if (order, numeric) != (self._shape.order, self._shape.numeric_time):
             self._shape = _Shape(self.layout, order, numeric)
+        self._template = _template(payloads[-1], self.layout, numeric_time=numeric)
+
+
+def _template(sample: bytes | None, layout: Layout, *, numeric_time: bool) -> Template | None:
+    """The time is its last number or its last text, and the asset the text before that."""
+    numbers, texts = [*layout.channels], [*layout.texts, *filter(None, [layout.asset])]
+    (numbers if numeric_time else texts).append(layout.time or "")
+    with suppress(*NOT_STRICT_JSON):
+        msgspec.json.decode(sample or b"")
+        return Template(sample or b"", numbers, texts)
+    return None
 
 
 def _fields_of(layout: Layout) -> list[str]:

@@ -1,4 +1,4 @@
-"""The fast lanes for Avro and line protocol give what the libraries give, or leave it to them."""
+"""The fast lanes for JSON, Avro and lines give what the libraries give, or leave it to them."""
 
 import json
 from io import BytesIO
@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from furnacewatch.connectors.formats.encodings import influx
 from furnacewatch.connectors.formats.encodings.avro_columns import FlatSchema
+from furnacewatch.connectors.formats.template import Template
 
 FIELDS = {
     "ts": ({"type": "long", "logicalType": "timestamp-millis"}, st.integers(0, 2**41)),
@@ -60,3 +61,26 @@ def test_a_line_of_floats_is_read_as_the_library_reads_it(place, cut, damage):
         assert json.dumps([metric], sort_keys=True) == json.dumps(
             influx._metric(line), sort_keys=True
         )
+
+
+@settings(deadline=None, derandomize=True, max_examples=1000)
+@given(
+    st.decimals(-(10**9), 10**9, places=6) | st.floats(allow_nan=False, allow_infinity=False),
+    st.integers(0, 80),
+    st.integers(0, 2),
+    st.text(',: "\\-+.e09nul{}°\t\n\0', max_size=2),
+)
+def test_a_record_like_the_sample_is_read_as_json_is(number, place, cut, damage):
+    sample = '{"ts": 1772352000000, "asset": "高炉1", "a": 0.5, "x": "y", "b": null, "n": -12}'
+    template = Template(sample.encode(), ["a", "b", "ts"], ["asset"])
+    damaged = sample[:place] + damage + sample[place + cut :]
+    payloads = [
+        it.encode() for it in (damaged, sample.replace("0.5", str(number)), sample, damaged)
+    ]
+    fits, numbers, (assets,) = template.read(payloads)
+    assert fits[2]
+    assert fits[1] or isinstance(number, float) or len(str(number)) > 16
+    for row in fits.nonzero()[0]:
+        read = json.loads(payloads[row])
+        expected = [float("nan" if read[it] is None else read[it]) for it in ("a", "b", "ts")]
+        assert (repr(numbers[row].tolist()), assets[row]) == (repr(expected), read["asset"])

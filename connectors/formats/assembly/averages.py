@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from furnacewatch.connectors.formats.assembly.compiled import compiled
 from furnacewatch.connectors.formats.assembly.waiting import (
     AT,
     KIND,
@@ -15,6 +14,7 @@ from furnacewatch.connectors.formats.assembly.waiting import (
     STAMP,
     VALUE,
 )
+from furnacewatch.connectors.formats.compiled import compiled
 
 # A tag's state: its last reading and the end of its hold; its last interval, and how many before
 # it were the same; then sums and peaks for the open frame.

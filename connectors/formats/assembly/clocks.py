@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.durations import millis
-from furnacewatch.connectors.formats.assembly.compiled import compiled
 from furnacewatch.connectors.formats.assembly.waiting import AT, KIND, STANDING, Readings
+from furnacewatch.connectors.formats.compiled import compiled
 from furnacewatch.connectors.formats.future import RUN_LENGTH, latest_credible, outruns
 from furnacewatch.connectors.formats.settings import Format
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from furnacewatch.connectors.durations import millis
-from furnacewatch.connectors.formats.assembly.compiled import compiled
 from furnacewatch.connectors.formats.assembly.waiting import (
     AT,
     KIND,
@@ -20,6 +19,7 @@ from furnacewatch.connectors.formats.assembly.waiting import (
     STANDING,
     Readings,
 )
+from furnacewatch.connectors.formats.compiled import compiled
 from furnacewatch.connectors.formats.settings import Format
 
 

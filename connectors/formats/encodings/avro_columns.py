@@ -10,8 +10,8 @@ import numpy as np
 from fastavro.read import LOGICAL_READERS
 from numpy.typing import NDArray
 
-from furnacewatch.connectors.formats.assembly.compiled import compiled
 from furnacewatch.connectors.formats.columns import Objects
+from furnacewatch.connectors.formats.compiled import compiled
 
 _TYPES = ("null", "boolean", "float", "double", "int", "long", "enum", "string", "bytes")
 _NULL, _BOOLEAN, _FLOAT, _DOUBLE, _INT, _LONG, _ENUM, _STRING, _BYTES = range(len(_TYPES))

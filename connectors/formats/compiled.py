@@ -1,4 +1,4 @@
-"""The decorator for the loops over readings."""
+"""The decorator for the loops over readings and bytes."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
