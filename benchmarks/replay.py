@@ -58,6 +58,16 @@ def timings(rounds: int) -> Iterator[Timing]:
         yield Timing("CLI", "`compare`, 30,000 x 32", seconds, megabytes=comparing.megabytes)
 
 
+def large(_rounds: int) -> Iterator[Timing]:
+    """Once each, since only the memory is of interest. It takes 5 GB in the temporary folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        file, out = Path(scratch, "wall"), Path(scratch, "out")
+        for shape in (Shape(10_000_000), Shape(10_000_000, way="shuffled", remark=", shuffled")):
+            save(shape, file)
+            ours = _replay(shape, file, out)
+            yield Timing("CLI", f"`replay`, {shape}", [ours()], megabytes=ours.megabytes)
+
+
 def _replay(shape: Shape, file: Path, out: Path) -> Command:
     flags = ("--asset", "unit") * (shape.assets > 1)
     return Command(["-m", "furnacewatch.daemon", "replay", file, "--out", out, *flags])
@@ -95,6 +105,8 @@ def save(shape: Shape, path: Path) -> None:
                 lost = rng.integers(len(table), size=len(table) // 1000)
                 table = table.with_columns(column.scatter(np.sort(lost), None))
             style["null_value"] = "Bad Input"
+        case "shuffled":
+            table = table[np.random.default_rng(0).permutation(len(table))]
         case "long":
             table = table.unpivot(index="time", variable_name="tag").sort("time", "tag")
     table.write_csv(path, **style)

@@ -21,7 +21,7 @@ from furnacewatch.connectors.formats.settings import Format
 
 Parser = Callable[[bytes, Any], Any]  # from a payload and its Kafka message to a document
 NOT_STRICT_JSON = (msgspec.DecodeError, ValueError, RecursionError)
-_PIECE_BYTES = 1 << 18
+_PIECE_BYTES = 1 << 20
 # A Schema Registry's serializer puts a schema's id or GUID before the JSON.
 _SCHEMA_ID = re.compile(rb"(?:\x00.{4}|\x01.{16})(?=[{\[])", re.S)
 _decode_json = msgspec.json.Decoder().decode
@@ -101,7 +101,7 @@ def all_fit(payloads: list[Any]) -> bool:
 
 
 def pieces(poll: Records, only: Sequence[int] | None = None) -> list[Sequence[int]]:
-    """Stretches of a poll whose documents stay in the processor's cache. There is at least one."""
+    """Stretches of a poll whose documents take little memory. There is at least one."""
     places = range(len(poll)) if only is None else only
     sample = [len(poll.payloads[at] or b"") for at in places[:: len(places) // 8 + 1]]
     size = 1 + _PIECE_BYTES * len(sample) // (1 + sum(sample))

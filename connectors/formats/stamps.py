@@ -66,9 +66,7 @@ class Stamps:
             if kinds == {datetime}:
                 return _from_zoned(cells)
             if kinds == {str} and not self._pattern:
-                places = dict(zip(distinct := dict.fromkeys(cells), count(), strict=False))
-                times = _from_zoned(map(datetime.fromisoformat, distinct))
-                return times[np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))]
+                return _from_iso(cells)
         if kinds == {str}:
             return self._known.array(cells, np.int64)
         return np.fromiter(map(self._from_any, cells), np.int64, len(cells))
@@ -103,6 +101,17 @@ class Stamps:
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=self._zone)
         return max((moment - EPOCH) // _MILLISECOND, NO_TIME)
+
+
+def _from_iso(cells: Sequence[str]) -> NDArray[np.int64]:
+    """Each distinct text is read once. A record's readings often have one, so they come in runs."""
+    column = np.fromiter(cells, object, len(cells))
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    firsts = column[starts[: len(cells)]].tolist()
+    places = dict(zip(distinct := dict.fromkeys(firsts), count(), strict=False))
+    times = _from_zoned(map(datetime.fromisoformat, distinct))
+    runs = np.fromiter(map(places.__getitem__, firsts), np.intp, len(firsts))
+    return times[runs].repeat(np.diff(starts, append=len(cells)))
 
 
 def _from_zoned(moments: Iterable[datetime]) -> NDArray[np.int64]:
