@@ -1,4 +1,4 @@
-"""The fast lanes for JSON, Avro and lines give what the libraries give, or leave it to them."""
+"""The fast lanes of each encoding give what the libraries give, or leave it to them."""
 
 import json
 from io import BytesIO
@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from furnacewatch.connectors.formats.encodings import influx
 from furnacewatch.connectors.formats.encodings.avro_columns import FlatSchema
+from furnacewatch.connectors.formats.encodings.sparkplug import PAYLOAD, Metrics
+from furnacewatch.connectors.formats.encodings.sparkplug_floats import read_floats
 from furnacewatch.connectors.formats.template import Template
 
 FIELDS = {
@@ -84,3 +86,23 @@ def test_a_record_like_the_sample_is_read_as_json_is(number, place, cut, damage)
         read = json.loads(payloads[row])
         expected = [float("nan" if read[it] is None else read[it]) for it in ("a", "b", "ts")]
         assert (repr(numbers[row].tolist()), assets[row]) == (repr(expected), read["asset"])
+
+
+@settings(deadline=None, derandomize=True, max_examples=1000)
+@given(st.sampled_from([0, 9000, 9900, 10_000, 10_001]), st.integers(0, 45), st.binary(max_size=2))
+def test_sparkplug_floats_are_read_as_protobuf_reads_them(stamp, place, damage):
+    metrics = [
+        {"alias": 300, "double_value": 61.5},
+        {"alias": 0, "float_value": 0.1, "datatype": 9},
+    ]
+    sound = PAYLOAD(timestamp=10_000, metrics=[it | {"timestamp": stamp} for it in metrics])
+    sound = sound.SerializeToString()
+    payloads = [sound[:place] + damage + sound[place + 1 :], sound]
+    spans, aliases, stamps, values = (it.tolist() for it in read_floats(payloads, 500))
+    assert bool(spans[1][0]) == (stamp in (0, 9900, 10_000))
+    for payload, (sent, earliest, first, stop) in zip(payloads, spans, strict=True):
+        if sent:
+            read, own = Metrics(payload), slice(first, stop)
+            times = read.times(read.stamp, 500)
+            assert (sent, earliest, stamps[own]) == (read.stamp, min(times), times)
+            assert repr((aliases[own], values[own])) == repr((read["alias"], read.values([0, 0])))

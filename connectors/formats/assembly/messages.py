@@ -12,6 +12,7 @@ from furnacewatch.connectors.formats.base import BadRecordError, Refusals
 from furnacewatch.connectors.formats.columns import Column
 from furnacewatch.connectors.formats.documents import checked
 from furnacewatch.connectors.formats.encodings.sparkplug import Metrics, Topic, parse_topic
+from furnacewatch.connectors.formats.encodings.sparkplug_floats import read_floats
 from furnacewatch.connectors.formats.encodings.sparkplug_json import JsonMessages
 from furnacewatch.connectors.formats.limits import MAX_ASSETS
 from furnacewatch.connectors.formats.paths import Scope
@@ -78,7 +79,7 @@ def read_messages(
     topics, hold = scope.column(format.mqtt_topic).cells, millis(format.hold)
     as_json = JsonMessages(format, layout) if format.encoding == "json" else None
     sources = zip(topics, poll.partitions.tolist(), poll.offsets.tolist(), strict=True)
-    messages = {}
+    messages, spans = {}, read_floats([it or b"" for it in poll.payloads], hold).spans.tolist()
     for place, (written, partition, offset) in enumerate(sources):
         try:
             record = checked(poll.payloads[place])
@@ -86,6 +87,10 @@ def read_messages(
                 as_json.read(record, written) if as_json else (_topics[written], record)
             )
             if not topic:
+                continue
+            stamp, earliest, _, _ = spans[place]
+            if stamp and not as_json and topic.kind.endswith("DATA"):
+                messages[place] = Message(topic, stamp, partition, offset, payload, stamp, earliest)
                 continue
             metrics = Metrics(payload)
             stamp = metrics.stamp

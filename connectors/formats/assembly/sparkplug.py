@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import compress, count, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,13 +33,14 @@ from furnacewatch.connectors.formats.assembly.waiting import (
 )
 from furnacewatch.connectors.formats.base import BadRecordError, Refusals, own_state
 from furnacewatch.connectors.formats.encodings.sparkplug import KINDS, Metrics, Topic, quality_code
+from furnacewatch.connectors.formats.encodings.sparkplug_floats import read_floats
 from furnacewatch.connectors.formats.quality import Quality
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.stamps import stamped
 from furnacewatch.connectors.formats.values import Memo, blank_absurd, name_in, numbers
 from furnacewatch.connectors.packing import pack
 
-_METRICS_AT_ONCE = 8192  # which then stay in the processor's cache
+_METRICS_AT_ONCE, _MESSAGES_AT_ONCE = 8192, 256  # which then stay in the processor's cache
 _MESSAGE_BYTES = 500  # what Python spends on a waiting message besides its payload
 _NODE_EVENTS = 32  # births and deaths that are kept for the devices that turn up later
 _Source = tuple[str, str, str]  # group, node and device
@@ -78,6 +79,19 @@ class _Columns:
         self.stamps += [stamp] * len(slots)
         self.values += [math.nan] * len(slots)
 
+    def add_renewals(self, slots: list[int], stamp: int) -> None:
+        self.renewals += range(len(self.slots), len(self.slots) + len(slots))
+        self.add_blanks(slots, stamp)
+
+
+class _Aliases(NamedTuple):
+    """The slots of a device's metrics, for as long as its birth stands and knows no more names."""
+
+    birth: Birth
+    names: int
+    slots: dict[int, int]
+    watched: set[int]
+
 
 class SparkplugDecoder(Assembler):
     def __init__(self, format: Format, layout: Layout) -> None:
@@ -94,6 +108,8 @@ class SparkplugDecoder(Assembler):
         self._slots: Memo[tuple[_Source, bytes | None], int] = Memo(
             self._slot, limits.REMEMBERED_TAGS
         )
+        self._aliases: dict[Topic, _Aliases] = {}
+        self._clock_names: Memo[str, str] = Memo(lambda it: name_in(it) or "", limits.MAX_ASSETS)
         self._births = Births({})
         self._nodes: dict[str, _Node] = {}
         self._devices = 0
@@ -173,24 +189,62 @@ class SparkplugDecoder(Assembler):
         return [message, *copies]
 
     def _resolve(self, floors: NDArray[np.int64]) -> tuple[NDArray[np.int64], list[Reject]]:
-        found, rejects = _Columns(), list[Reject]()
+        due, rejects = list[Message](), list[Reject]()
         for clock in [clock for clock in self._messages if floors[clock]]:
             floor, messages = int(floors[clock]), self._messages.pop(clock)
             if rest := [it for it in messages if it.at >= floor]:
                 self._messages[clock] = rest
                 floors[clock] = min(floor, *(it.earliest for it in rest))
-            for message in sorted((it for it in messages if it.at < floor), key=_precedence):
-                self._message_bytes -= _bytes(message)
-                before = len(found.slots)
+            due += sorted((it for it in messages if it.at < floor), key=_precedence)
+        self._message_bytes -= sum(map(_bytes, due))
+        for start in range(0, len(due), _MESSAGES_AT_ONCE):
+            rejects += self._read_all(due[start : start + _MESSAGES_AT_ONCE])
+        return floors, rejects
+
+    def _read_all(self, messages: list[Message]) -> list[Reject]:
+        found, rejects = _Columns(), list[Reject]()
+        floats = read_floats([it.payload for it in messages], self._frames.hold)
+        spans, aliases, stamps, values = (it.tolist() for it in floats)
+        for message, (fits, earliest, first, stop) in zip(messages, spans, strict=True):
+            before = len(found.slots)
+            if fits and self._read_floats(message, earliest, aliases[first:stop], found):
+                found.stamps[before:before] = stamps[first:stop]
+                found.values[before:before] = values[first:stop]
+            else:
                 try:
                     self._read(message, found)
                 except BadRecordError as fault:
                     found.faults.add(len(found.messages), fault.reason, fault.detail)
-                found.messages.append(message)
-                found.counts.append(len(found.slots) - before)
-                if len(found.slots) >= _METRICS_AT_ONCE:
-                    found, rejects = _Columns(), rejects + self._queue(found)
-        return floors, rejects + self._queue(found)
+            found.messages.append(message)
+            found.counts.append(len(found.slots) - before)
+            if len(found.slots) >= _METRICS_AT_ONCE:
+                found, rejects = _Columns(), rejects + self._queue(found)
+        return rejects + self._queue(found)
+
+    def _read_floats(
+        self, message: Message, earliest: int, aliases: list[int], found: _Columns
+    ) -> bool:
+        """Add the slots of a data message and its renewals, if its birth explains every alias."""
+        topic, birth = message.topic, self._births.of(message.topic)
+        if earliest < birth.stamp or not topic.kind.endswith("DATA"):
+            return False
+        known = self._aliases.get(topic)
+        if not known or known.birth is not birth or known.names != len(birth.datatypes):
+            watched, source = self._watched(topic, birth.datatypes), topic[1:]
+            by_alias = {alias: self._slots[source, name] for alias, name in birth.names.items()}
+            distinct = len(set(watched)) == len(watched)
+            known = _Aliases(
+                birth, len(birth.datatypes), by_alias if distinct else {}, set(watched)
+            )
+            self._aliases[topic] = known
+        try:
+            slots = list(map(known.slots.__getitem__, aliases))
+        except KeyError:
+            return False
+        found.slots += slots
+        if self._renews(message, birth):
+            found.add_renewals(list(known.watched.difference(slots)), message.at)
+        return True
 
     def _read(self, message: Message, found: _Columns) -> None:
         """Add the message's metrics. An unknown alias is raised only after they are in."""
@@ -223,8 +277,9 @@ class SparkplugDecoder(Assembler):
             found.stamps += metrics.times(stamp, self._frames.hold, birth.stamp)
             if "name" in metrics:
                 self._learn(topic, birth, names, slots)
-            if birth.renewed != message.at // self._frames.every:
-                self._renew(message, birth, () if "is_historical" in metrics else names, found)
+            if self._renews(message, birth):
+                unsent = birth.datatypes.keys() - (() if "is_historical" in metrics else names)
+                found.add_renewals(self._watched(topic, unsent), message.at)
         if not all(names):
             alias = metrics["alias"][names.index(None)]
             raise BadRecordError(
@@ -236,11 +291,10 @@ class SparkplugDecoder(Assembler):
             watched = (name for name, slot in zip(names, slots, strict=True) if slot >= 0)
             self._births.learn(topic, watched)
 
-    def _renew(self, message: Message, birth: Birth, sent: Iterable[Any], found: _Columns) -> None:
-        """A device reports only changes, so each message says that its other values still stand."""
-        birth.renewed, first = message.at // self._frames.every, len(found.slots)
-        found.add_blanks(self._watched(message.topic, birth.datatypes.keys() - sent), message.at)
-        found.renewals += range(first, len(found.slots))
+    def _renews(self, message: Message, birth: Birth) -> bool:
+        """A device reports only changes, so once a frame a message says that its others stand."""
+        before, birth.renewed = birth.renewed, message.at // self._frames.every
+        return before != birth.renewed
 
     def _queue(self, found: _Columns) -> list[Reject]:
         """Let the readings wait for their frames. Returns the messages' rejects."""
@@ -278,7 +332,7 @@ class SparkplugDecoder(Assembler):
         return asset if self._part else ""
 
     def _clock(self, message: Message) -> str:
-        return name_in(getattr(message.topic, self._part)) or "" if self._part else ""
+        return self._clock_names[getattr(message.topic, self._part)] if self._part else ""
 
     def _keep(self, message: Message) -> None:
         self._messages[self._clocks.code(self._clock(message))].append(message)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from furnacewatch.connectors.formats.columns import Objects
 from furnacewatch.connectors.formats.compiled import compiled
+from furnacewatch.connectors.formats.encodings.binary import little_endian, varint
 
 _TYPES = ("null", "boolean", "float", "double", "int", "long", "enum", "string", "bytes")
 _NULL, _BOOLEAN, _FLOAT, _DOUBLE, _INT, _LONG, _ENUM, _STRING, _BYTES = range(len(_TYPES))
@@ -91,16 +92,8 @@ def _cells(field: dict[str, Any], data: bytes, numbers: _Ints, lengths: _Ints) -
 
 @compiled
 def _zigzag(data: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
-    """A whole number, and the place after it. That is past `end` if it is cut short or huge."""
-    value = 0
-    for shift in range(0, 63, 7):
-        if at >= end:
-            break
-        byte, at = np.int64(data[at]), at + 1
-        value |= (byte & 0x7F) << shift  # type: ignore[assignment]
-        if byte < 0x80:
-            return (value >> 1) ^ -(value & 1), at
-    return 0, end + 1
+    value, after = varint(data, at, end)
+    return (value >> 1) ^ -(value & 1), after
 
 
 @compiled
@@ -131,9 +124,7 @@ def _read(
                 lengths[field, row] = _EMPTY
             elif kind <= _DOUBLE:
                 size = 8 if kind == _DOUBLE else 4 if kind == _FLOAT else 1
-                for byte in range(min(size, end - at)):
-                    value |= np.int64(data[at + byte]) << 8 * byte  # type: ignore[assignment]
-                at += size
+                value, at = little_endian(data, at, end, size)
             else:
                 value, at = _zigzag(data, at, end)
             if kind >= _STRING:
