@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-HELD_BYTES = 256 << 20  # of a table, which stay in memory
+HELD_BYTES = 384 << 20  # of a table, which stay in memory
 _MOST_CUTS = 2000
 
 

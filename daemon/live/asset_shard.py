@@ -86,7 +86,7 @@ class AssetShard(Shard):
     def take(self, batch: Batch) -> None:
         self._backlog.add(batch)
         full = self._backlog.is_full(len(self.pipeline.assets))
-        if full or self._generations.is_due():
+        if full or self._generations.is_due() or self._parking.is_crowd(batch):
             self.flush()
 
     def flush(self) -> None:

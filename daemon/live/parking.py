@@ -37,6 +37,13 @@ class Parking:
         self._shard.record.unpark(connection, parked & self._pipeline.assets.keys())
         self.stored = parked - self._pipeline.assets.keys()
 
+    def is_crowd(self, batch: Batch) -> bool:
+        """Whether it brings many assets. Gathering such batches would make a long, large commit."""
+        assets, names = self._pipeline.assets, batch.asset_names
+        if self._pipeline.kind.pooled or len(names) - len(assets) < MOST_IN_MEMORY:
+            return False
+        return sum(names[at] not in assets for at in set(batch.assets.tolist())) >= MOST_IN_MEMORY
+
     def parts(self, batch: Batch) -> Iterator[Batch]:
         """A grouped batch, cut so that no part brings many assets into memory."""
         assets, first, unknown = self._pipeline.assets, 0, 0
