@@ -129,13 +129,13 @@ def plates(data):
         "13 elements and rolling": CHEMISTRY + ROLLING,
         "every input": table.columns[1:],
     }
-    print(f"{len(table)} plates: adjusted Rand index against the steel code, five seeds")
+    print(f"{len(table)} plates: adjusted Rand index against the steel code, thirty seeds")
     for name, columns in inputs.items():
         values, codes = table[columns].to_numpy(), table["钢种"].to_numpy()
         standard = (values - values.mean(axis=0)) / values.std(axis=0)
         keca = [
             adjusted_rand_score(codes, KECAClustering(random_state=seed).fit_predict(values))
-            for seed in range(5)
+            for seed in range(30)
         ]
         rivals = {
             k: np.mean(

@@ -21,6 +21,7 @@ _AXES = 7  # principal components, in which the centres of eight groups fit
 _PENALTY = 0.75  # of BIC's for each further group. The ridge does the rest
 # A skewed or flat population gains from a cut too, and by about the same for each furnace.
 _NEEDED_EACH, _FREE_FURNACES = 0.3, 4
+_FINER = 1.5  # of log-likelihood, that each further group must add. A near tie goes to the fewer
 _NEAR_MISS = 2.0  # of log-likelihood
 _FURNACES_FOR_TRIOS = 12  # in a fleet of so many, two furnaces on their own are no group
 
@@ -103,7 +104,8 @@ def find_populations(points: Floats, most: int, seed: int) -> Populations:
         Split(count, axes.least_distance(labels), axes.likelihood(labels) - needed)
         for count, labels in zip(counts, cuts, strict=True)
     ]
-    best = max((it for it in splits if it.real), key=lambda it: it.evidence or 0, default=None)
+    real = (it for it in splits if it.real)
+    best = max(real, key=lambda it: (it.evidence or 0) - _FINER * it.groups, default=None)
     labels = single if best is None else cuts[best.groups - counts[0]]
     odd = np.bincount(labels)[labels] < 2 + (len(points) >= _FURNACES_FOR_TRIOS)
     if odd.any() and not odd.all():

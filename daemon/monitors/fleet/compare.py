@@ -42,7 +42,8 @@ def compare(recording: Recording, settings: Settings) -> Study:
     notes = [
         f"Chosen: {describe(model)}.",
         f"Groups are real if every two are {LEAST_DISTANCE} deviations apart, and the evidence "
-        "against one population is above 0. Of those, the count with the most evidence is taken.",
+        "against one population is above 0. "
+        "The most evidence wins, and a near tie goes to the fewer groups.",
         "The silhouette decides the method. It is the mean over six held-out blocks of time, in "
         "the scaled input space.",
         *([] if settings.ranking else [settings.guesses()]),
