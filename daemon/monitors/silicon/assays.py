@@ -137,7 +137,7 @@ class AssayDesk:
             at for at, name in enumerate(CANDIDATES) if at == LAST_ASSAY or name in forecasters
         ]
         names = ["week_mean", *(CANDIDATES[at] for at in shown)]
-        rivals = [[it.week_mean for it in reports], answers.candidates[places][:, shown]]
+        rivals = [np.array([it.week_mean for it in reports]), answers.candidates[places][:, shown]]
         table = zip(_plain(answers.results[places]), _plain(np.column_stack(rivals)), strict=True)
         for report, (result, others) in zip(reports, table, strict=True):
             fields: dict[str, Any] = {"actual": report.value}
