@@ -1,8 +1,10 @@
-"""Statistics of each column of a table in which NaN is missing. An empty column gives 0."""
+"""Statistics of the columns or rows of a table in which NaN is missing. An empty one gives 0."""
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Floats
+from furnacewatch.models.arrays import Array, Floats, Singles, kernel
+
+LARGEST_SQUARE = np.float32(36)  # of a deviation, so that one wild channel counts for little
 
 
 def zeroed(values: Array) -> Array:
@@ -20,12 +22,32 @@ def column_medians(rows: Array) -> Floats:
 
 
 def column_quantiles(rows: Array, *shares: float) -> Floats:
-    """For each share, the nearest value in each column. `rows` may be a stack of tables."""
-    if not rows.shape[-2]:
-        return np.zeros((len(shares), *rows.shape[:-2], rows.shape[-1]))
-    columns = np.array(rows.swapaxes(-1, -2), order="C")
+    """For each share, the nearest value in each column."""
+    if not len(rows):
+        return np.zeros((len(shares), rows.shape[1]))
+    columns = np.array(rows.T, order="C")
     columns.sort()
-    last = np.maximum(np.count_nonzero(columns == columns, axis=-1) - 1, 0)
-    places = np.multiply.outer(last, shares).round().astype(int)
-    found = np.moveaxis(np.take_along_axis(columns, places, axis=-1), -1, 0)
-    return np.where(found == found, found, 0).astype(np.float64)
+    last = len(rows) - 1
+    if np.isnan(columns[:, -1]).any():  # they are sorted to the end
+        last = np.maximum((columns == columns).sum(axis=1) - 1, 0)
+    places = (np.array(shares)[:, None] * last).round().astype(int)
+    return zeroed(columns[np.arange(len(columns)), places]).astype(np.float64)
+
+
+def mean_squares(deviations: Array) -> Floats:
+    """Of each row, over the channels that it has."""
+    found = np.empty(len(deviations))
+    _mean_squares(np.ascontiguousarray(deviations, np.float32), found)
+    return found
+
+
+@kernel
+def _mean_squares(deviations: Singles, found: Floats) -> None:
+    zero, one = np.float32(0), np.float32(1)
+    for row in range(len(deviations)):
+        total = count = zero
+        for j in range(deviations.shape[1]):
+            square = deviations[row, j] * deviations[row, j]
+            total += min(square, LARGEST_SQUARE) if square == square else zero
+            count += one if square == square else zero
+        found[row] = total / max(count, one)

@@ -1,6 +1,8 @@
 """Incidents from the detector's scores: which channels share a cause, and what to call it."""
 
 import math
+from itertools import pairwise
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,9 @@ from furnacewatch.models.detect.statistics import CREEP, LEVEL_NOW, OWN, SHARED
 _NAMED = 12  # channels whose readings the evidence lists
 _BROAD_SHARE, _LEAST_BROAD = 0.25, 4  # of the channels; more than so many make a broad change
 _TOGETHER_SAMPLES, _TOGETHER_MS = 6, HOUR_MS // 4  # spells that begin so close have one cause
-EXCESS = 1.5  # a score of 1.1 opens an incident after 15 rows, or minutes
+_LATELY = 3  # such spans, after which an incident takes in no channel with a cause of its own
+EXCESS = 0.6  # a score of 1.1 opens an incident after 6 rows, or minutes
+_LONG_STOP_MS = 24.0 * HOUR_MS  # what is amiss after it is a new incident
 _STANDS_OUT = 1.5  # times the score of the others that contradict their peers, in a broad change
 _LOCAL_CHANNELS = 3  # that a local fault may take with it
 MARGINAL = 1.5  # an incident with a lower peak that ends by itself is part of the channel's nature
@@ -41,7 +45,7 @@ class Deviations(Episodes):
         """The averages move once a slot, so it takes some slots to see that all is calm."""
         it, row_ms = self.channels.settings.incidents, max(self.detector.sample.slot / 2, MINUTE_MS)
         self.debounce = Debounce(
-            it.debounce, 1.0, float(it.clear), 1 - it.deadband, EXCESS, float(row_ms)
+            it.debounce, 1.0, float(it.clear), 1 - it.deadband, EXCESS, float(row_ms), _LONG_STOP_MS
         )
 
     def is_broad(self, episode: Episode) -> bool:
@@ -49,13 +53,17 @@ class Deviations(Episodes):
 
     def home_of(self, track: int, column: int, row: int) -> Episode | None:
         """A local episode that has its channel, or a broad one, or the latest related one."""
-        latest_first = self.state.episodes[::-1]
-        local = (it for it in latest_first if column in it.columns() and not self.is_broad(it))
+        spell, latest_first = self.state.spells[track, column], self.state.episodes[::-1]
+        window = self._together(int(spell["until"]))
+        for episode in latest_first:
+            own = [it for it in episode.parts if it.column == column]
+            lately = any(it.active or spell["since"] - it.until <= _LATELY * window for it in own)
+            if lately and not self.is_broad(episode):
+                return episode
         broad_first = sorted(latest_first, key=lambda it: not self.is_broad(it))
-        related = (it for it in broad_first if self._belongs(track, column, it))
-        return next(local, None) or next(related, None)
+        return next((it for it in broad_first if self._belongs(track, column, it, window)), None)
 
-    def _belongs(self, track: int, column: int, episode: Episode) -> bool:
+    def _belongs(self, track: int, column: int, episode: Episode, window: float) -> bool:
         spell = self.state.spells[track, column]
         members = episode.columns()
         reference = self.detector.reference
@@ -63,12 +71,14 @@ class Deviations(Episodes):
             return False
         peers = set(reference.peers[reference.weights[:, column] != 0, column].tolist())
         # A channel that contradicts its peers has a cause of its own, unless they began together.
-        contradicts = track == OWN and bool(peers)
-        window = self._together(int(spell["until"]))
-        together = spell["since"] - episode.joined <= window
-        geometry = self.channels.geometry
+        contradicts = self.state.spells["hits"][OWN, column] > 0 and bool(peers)
+        later = spell["since"] - episode.joined
+        together, geometry = later <= window, self.channels.geometry
         if self.is_broad(episode):
-            return not self._stands_out(track, column) or spell["since"] - episode.since <= window
+            taking_part = any(it.active and it.column == column for it in episode.parts)
+            apart = contradicts and not taking_part and later > _LATELY * window
+            apart = apart or self._stands_out(track, column)
+            return not apart or spell["since"] - episode.since <= window
         if not contradicts and peers & set(members):
             return True
         if not (self.channels.placed[column] and self.channels.placed[members].any()):
@@ -84,9 +94,12 @@ class Deviations(Episodes):
 
     def breaks_away(self, part: Part, episode: Episode) -> bool:
         spell = self.state.spells[part.track, part.column]
-        later = spell["until"] - episode.since > self._together(int(spell["until"]))
-        grown = later and spell["peak"] > _STANDS_OUT * part.peak
-        return bool(grown and self.is_broad(episode) and self._stands_out(part.track, part.column))
+        return bool(
+            spell["peak"] > _STANDS_OUT * part.peak
+            and self.is_broad(episode)
+            and spell["until"] - episode.since > self._together(int(spell["until"]))
+            and self._stands_out(part.track, part.column)
+        )
 
     def _stands_out(self, track: int, column: int) -> bool:
         """Whether a channel contradicts its peers far more than the rest of a broad change."""
@@ -103,8 +116,8 @@ class Deviations(Episodes):
 
     def _together(self, now: int) -> float:
         sample = self.detector.sample
-        times = sample.times[sample.during(0, now)][-2 * _TOGETHER_SAMPLES :]
-        spacing = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+        times = sample.times[sample.during(0, now)][-2 * _TOGETHER_SAMPLES :].tolist()
+        spacing = median([b - a for a, b in pairwise(times)] or [0])
         return max(_TOGETHER_SAMPLES * spacing, _TOGETHER_MS)
 
     def gather(self, episode: Episode, stretch: Stretch, row: int) -> dict[str, Any]:
@@ -114,11 +127,10 @@ class Deviations(Episodes):
         return trail.evidence(self.channels, [part.column for part in ranked], expected)
 
     def measure(self, part: Part) -> None:
-        reference, width = self.detector.reference, self.detector.width[part.column]
-        off = part.actual - part.expected
-        limit = (reference.above if off > 0 else reference.below)[LEVEL_NOW, part.column]
-        part.width = float(np.nan_to_num(width))
-        part.size = float(np.nan_to_num(abs(off) / (limit * width)))
+        reference, off = self.detector.reference, part.actual - part.expected
+        gain = reference.gain.item(part.column)
+        limit = (reference.above if off > 0 else reference.below).item(LEVEL_NOW, part.column)
+        part.width, part.size = (1 / gain, abs(off) * gain / limit) if gain else (0.0, 0.0)
         crept = -reference.middle[CREEP, part.column] / reference.above[CREEP, part.column]
         part.crept = (
             float(self.detector.crept[part.column])
@@ -178,9 +190,9 @@ class Deviations(Episodes):
 
     def leave(self, episode: Episode) -> None:
         if episode.peak >= MARGINAL:
-            self.detector.excursions += [
-                Excursion(it.column, it.since, it.until, it.track == OWN) for it in episode.parts
-            ]
+            self.detector.remember(
+                [Excursion(it.column, it.since, it.until, it.track == OWN) for it in episode.parts]
+            )
 
     def standing(self, now: int) -> list[Excursion]:
         parts = (part for episode in self.state.episodes for part in episode.parts)

@@ -15,11 +15,11 @@ from furnacewatch.daemon.alarms.journal import Finding, Incident, Journal
 from furnacewatch.daemon.alarms.trail import Trail
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.detect.spells import (
+    ANOTHER,
     ENDED,
     GREW,
     OPENED,
     SPELL,
-    WORSE,
     Debounce,
     Timing,
     follow_spells,
@@ -27,6 +27,9 @@ from furnacewatch.models.detect.spells import (
 
 _MUCH_WORSE = 2.0  # times the excess at which it was resolved, which raises an incident anew
 _LEAST_EXCESS = 0.05
+_TOLD = SPELL[
+    ["start", "end", "changed_row", "since", "until", "peak", "actual", "expected", "worst_row"]
+]
 
 
 @dataclass(slots=True)
@@ -162,15 +165,14 @@ class Episodes(ABC):
                 scores, actual, expected, waiting, stretch.timing, row, stop, *rest
             )
         ) < stop:
-            if (worse := spells["news"] == WORSE).any():
-                self._end_worsened(worse, stretch, row)
+            if (overtaken := spells["news"] == ANOTHER).any():
+                self._end_overtaken(overtaken, stretch, row)
             else:
                 self._take_news(stretch, row)
                 row += 1
         for episode in self.state.episodes:
-            told = episode.revision
             self._update(episode, stretch)
-            if episode.revision > told:
+            if episode.revision > self.journal.open[episode.key].revision:
                 self._tell(episode)
         self.state.active = bool(spells["hits"].any())
 
@@ -212,7 +214,7 @@ class Episodes(ABC):
         touched: list[Episode] = []
         tracks, columns = spells["news"].nonzero()
         news = spells[tracks, columns]
-        spells["news"] = 0
+        spells["news"], only_grew = 0, set(news["news"].tolist()) == {GREW}
         for at in np.lexsort((-news["peak"], news["since"])).tolist():
             track, column = int(tracks[at]), int(columns[at])
             if news["news"][at] == OPENED:
@@ -240,15 +242,16 @@ class Episodes(ABC):
             episode.lasted = max(episode.lasted, *(int(spell["lasted"]) for spell in own))
             if any(spell["worst_row"] == number for spell in own) or not episode.evidence:
                 episode.evidence = self.gather(episode, stretch, row)
-            self._tell(episode)
+            if not only_grew:  # that is told once, after the last row
+                self._tell(episode)
 
     def _watch_resolved(self, episode: Episode, spell: Array) -> None:
         excess = max(self.accepted_score(episode, spell) - 1, _LEAST_EXCESS)
         spell["touchy"], spell["ceiling"] = True, 1 + _MUCH_WORSE * excess
 
-    def _end_worsened(self, worse: Flags, stretch: Stretch, row: int) -> None:
+    def _end_overtaken(self, overtaken: Flags, stretch: Stretch, row: int) -> None:
         for episode in list(self.state.episodes):
-            if any(it.active and worse[it.track, it.column] for it in episode.parts):
+            if any(it.active and overtaken[it.track, it.column] for it in episode.parts):
                 self._update(episode, stretch)
                 self.end(episode, max(stretch.timing.first_row + row, episode.revision + 1))
 
@@ -282,23 +285,19 @@ class Episodes(ABC):
             self._watch_resolved(episode, spell)
 
     def _update(self, episode: Episode, stretch: Stretch) -> None:
+        spells = self.state.spells.view(_TOLD)
         for part in episode.parts:
             if not part.active:
                 continue
-            spell = self.state.spells[part.track, part.column]
-            episode.start = min(episode.start, int(spell["start"]))
-            episode.end = max(episode.end, int(spell["end"]))
-            episode.revision = max(episode.revision, int(spell["changed_row"]) + 1)
-            part.since, part.until = min(part.since, int(spell["since"])), int(spell["until"])
-            part.peak = max(part.peak, float(spell["peak"]))
-            actual, expected = float(spell["actual"]), float(spell["expected"])
+            start, end, changed, since, until, peak, actual, expected, worst_row = spells.item(
+                part.track, part.column
+            )
+            episode.start, episode.end = min(episode.start, start), max(episode.end, end)
+            episode.revision = max(episode.revision, changed + 1)
+            part.since, part.until, part.peak = min(part.since, since), until, max(part.peak, peak)
             farther = abs(actual - expected) > abs(part.actual - part.expected)
             if farther or (part.worst_row < 0 and actual == actual):
-                part.actual, part.expected, part.worst_row = (
-                    actual,
-                    expected,
-                    int(spell["worst_row"]),
-                )
+                part.actual, part.expected, part.worst_row = actual, expected, worst_row
                 ids = stretch.before.ids + stretch.rows.ids
                 at = part.worst_row - stretch.timing.first_row + len(stretch.before.ids)
                 part.id = ids[at] if 0 <= at < len(ids) else None

@@ -137,7 +137,7 @@ class Alarms:
             known = knowledge.derive(readings.values, peaks, timing, readings.behind)
             read = np.ascontiguousarray(readings.values[:, : len(self.channels.names)])
             readings, modes = readings._replace(values=read), known.modes
-        health, odd = self._check_sensors(readings)
+        health, odd, failed = self._check_sensors(readings)
         if state.outlook:
             self.outlooks[0].check(health.sound, health.faults, health.running, modes, timing)
         if ahead := state.derived_outlook:
@@ -158,7 +158,7 @@ class Alarms:
         if knowledge and not knowledge.modes.learns.all():
             flags, unlearned = knowledge.modes.flags[modes], ~knowledge.modes.learns[modes]
             health.running[~flags] = health.unsure[~flags] = False
-        if odd or state.failures.active:
+        if failed or state.failures.active:
             self.sensors.check(health, stretch)
         if state.clock.active or readings.wrong.any():
             self._clock.check(readings.wrong, readings.behind, stretch)
@@ -199,7 +199,7 @@ class Alarms:
             gains,
         )
 
-    def _check_sensors(self, readings: Readings) -> tuple[Health, bool]:
+    def _check_sensors(self, readings: Readings) -> tuple[Health, bool, bool]:
         channels, timing, shape = self.channels, readings.timing, readings.values.shape
         usable, sound = np.empty((2, shape[0], len(channels)))
         health = Health(
@@ -211,12 +211,12 @@ class Alarms:
             np.empty(shape[0], bool),
         )
         running = channels.settings.running
-        odd = check_sensors(
+        odd, failed = check_sensors(
             readings.values, timing.times, timing.steps, timing.timely, timing.continuous,
             channels.blast, running.above if running else 0.0,
             self._bounds, self.state.sensors, health,
         )  # fmt: skip
-        return health, odd
+        return health, odd, failed
 
     def _detect(
         self,
@@ -286,7 +286,7 @@ class Alarms:
             and detector.sample.count >= detector.fit_due
             and (learning or not detector.fitted)
         ):
-            detector.fit(profiles(), self.deviations.standing(now))
+            detector.fit(profiles(), self.channels.placed, self.deviations.standing(now))
             self.learning.forget_old_levels(now)
             self._adjust()
         detector.schedule()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Flags, Floats, Singles
-from furnacewatch.models.columns import column_means, column_medians
+from furnacewatch.models.columns import column_means, column_medians, mean_squares
 from furnacewatch.models.detect.expectation import locate_rows
 
 _LEAST_SUPPORT = 8  # samples that a profile needs in the reference
@@ -33,12 +33,12 @@ def settle_centres(
     for centre in np.where(
         offered == offered, offered, column_medians(rows) if np.isnan(offered).any() else 0
     ):
-        if not len(centres) or _apart(centre - centres, unit).min() > _SAME:
+        if not len(centres) or mean_squares((centre - centres) / unit).min() > _SAME:
             centres = np.vstack([centres, centre])
     if len(centres) > 1:
-        off, labels = locate_rows(rows / unit, centres / unit)
+        off, labels = locate_rows(rows, centres, unit)
         readings = np.count_nonzero(off == off, axis=1)
-        labels[(_apart(off, 1.0) > _FAR) | (2 * readings <= readings.max())] = -1
+        labels[(mean_squares(off) > _FAR) | (2 * readings <= readings.max())] = -1
         support = np.bincount(labels[labels >= 0], minlength=len(centres))
         least = max(
             _LEAST_SUPPORT, np.sort(support)[-_MOST_CENTRES:][0] * (len(support) > _MOST_CENTRES)
@@ -54,12 +54,6 @@ def settle_centres(
             return centres, weights @ moves / max(weights.sum(), 1)
     middle = column_medians(rows[:: -(-len(rows) // 500)])
     return middle[None], middle - earlier[0] if len(earlier) == 1 else np.zeros_like(middle)
-
-
-def _apart(gaps: Floats | Singles, unit: Floats | float) -> Floats:
-    """Each row's mean squared deviation. A fault in one channel counts for little."""
-    squares = np.minimum((gaps / unit) ** 2, 4 * _FAR)
-    return np.asarray(np.nansum(squares, axis=1) / (squares == squares).sum(axis=1).clip(min=1))
 
 
 def _with_guesses(centres: Floats, unread: Flags, rows: Singles) -> Floats:

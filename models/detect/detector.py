@@ -11,19 +11,18 @@ from furnacewatch.models.columns import column_medians, column_quantiles
 from furnacewatch.models.detect.centres import Profiles, settle_centres
 from furnacewatch.models.detect.expectation import NAN, locate_rows, predict_rows
 from furnacewatch.models.detect.reference import (
-    Past,
     Reference,
     fit_reference,
     width_of,
 )
 from furnacewatch.models.detect.sample import CAPACITY, Sample
-from furnacewatch.models.detect.statistics import CREEP, LEVEL, Averages
+from furnacewatch.models.detect.statistics import CREEP, LEVEL, Averages, Past
 from furnacewatch.models.detect.thresholds import REPEATS
 from furnacewatch.models.detect.track import PROGRESS, Track
 
-LAG = 100  # the latest samples, which the reference leaves out; a sixth of them while they are few
-REFIT = 100  # samples between two fits; an eighth of them while they are few
-_SURE, _SURE_WAIT = 1.1, 4  # with no more doubt, and no incident, fits are so many times rarer
+LAG = 0.1  # the latest share of the samples, which the reference leaves out
+REFIT = 0.15  # the share by which they must grow between two fits
+_SURE, _SURE_WAIT = 1.1, 4  # with no more doubt, fits are so many times rarer
 _LEAST_READINGS = 20  # that a channel needs, unless the whole sample is short
 _FEWEST_READINGS = 5
 _ONSET = 25  # samples before an open incident, in which its fault may have been building up
@@ -108,20 +107,22 @@ class Detector:
             len(sample.times), self.fit_due if self.fit_due > sample.count else _NEVER
         )
 
-    def fit(self, profiles: Profiles | None, standing: Sequence[Excursion] = ()) -> None:
+    def fit(
+        self, profiles: Profiles | None, placed: Flags, standing: Sequence[Excursion] = ()
+    ) -> None:
         """Renew the reference. `standing` are the excursions of the incidents that are open."""
         count, origin = self.sample.count, self.track.origin
         origin[origin != origin] = 0  # of a channel that has never been read
         rows, times = self.sample.rows[:count], self.sample.times[:count]
-        recent = min(LAG, count // 6) if self.fitted else 0
+        recent = int(LAG * count) if self.fitted else 0
         until = max(self.known_until, int(times[count - recent - 1]))
         known = max(int(times.searchsorted(until, side="right")), min(count, 2))
         self.excursions = [it for it in self.excursions if it.until >= times[0]]
         hidden, withheld, aside = self._masks([*self.excursions, *standing])
         usual = np.where(hidden[:known], NAN, rows[:known])
-        readings = np.count_nonzero(usual == usual, axis=0)
+        readings = known - np.isnan(usual).sum(axis=0, dtype=np.int16)
         enough = readings >= min(_LEAST_READINGS, readings.max() // 2 + 1)
-        self.known_until, wait = until, max(min(REFIT, count // 8), 2)
+        self.known_until, wait = until, max(int(REFIT * count), 2)
         if self.fitted and any(readings[it.column] < _FEWEST_READINGS for it in standing):
             self.fit_due = count + wait  # without its reference, a faulty channel would go unseen
             return
@@ -135,7 +136,7 @@ class Detector:
         unit = np.maximum(unit, least)
         offered = profiles.centres + self.shift - origin if profiles else self.centres[:0]
         self.centres, moved = settle_centres(usual, self.centres, offered, unit)
-        off = locate_rows(rows / unit, self.centres / unit)[0] * unit.astype(np.float32)
+        off = locate_rows(rows, self.centres, unit)[0] * unit.astype(np.float32)
         gross = _lone_faults(off[:known])
         hidden[:known] |= gross
         aside[:known] |= gross
@@ -145,10 +146,17 @@ class Detector:
         days = (times[known - 1] - times[0]) / 86_400_000
         past = Past(levels, known, hidden, withheld, aside)
         self.reference, self.averages, doubt = fit_reference(
-            past, gain, self.centres * gain, least / width, days
+            past, gain, self.centres * gain, least / width, days, placed
         )
         self._watch_creep(moved * enough, width, enough)
-        self.fit_due = count + wait * (_SURE_WAIT if doubt <= _SURE and not hidden.any() else 1)
+        self.fit_due = count + (min(wait * _SURE_WAIT, CAPACITY // 3) if doubt <= _SURE else wait)
+
+    def remember(self, ended: list[Excursion]) -> None:
+        """Keep them out of the reference. A channel that keeps straying is soon learned anew."""
+        self.excursions += ended
+        for column in {it.column for it in ended}:
+            if len({it.since for it in self.excursions if it.column == column}) >= REPEATS:
+                self.fit_due = min(self.fit_due, int((1 + REFIT) * self.sample.count))
 
     def _masks(self, excursions: list[Excursion]) -> tuple[Flags, Flags, Flags]:
         """The arrays of `Past`. A channel that keeps straying has its ended excursions learned."""

@@ -117,9 +117,10 @@ def predict(
     return bool(in_use < channels)
 
 
-def locate_rows(positions: Array, centres: Array) -> tuple[Singles, Ints]:
+def locate_rows(rows: Array, centres: Array, unit: Array | float = 1) -> tuple[Singles, Ints]:
     """Each row's deviations from where `locate` puts it, and its centre. NaN is missing."""
-    found, labels = np.array(positions, np.float32, order="C"), np.empty(len(positions), np.int64)
+    found = np.divide(rows, unit, dtype=np.float32, order="C")
+    centres, labels = centres / unit, np.empty(len(rows), np.int64)
     used, expected = np.empty((2, found.shape[1]), np.float32)
     _locate_rows(found, np.ascontiguousarray(centres, np.float32), used, expected, labels)
     return found, labels

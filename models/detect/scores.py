@@ -202,9 +202,7 @@ def _remember(due: bool, reference: Reference, averages: Averages, work: Work) -
     for j in range(len(work.level)):
         level, residual = work.level[j], work.residual[j]
         averages.level[j] = _unless_back(averages.level[j], level)
-        kept = _unless_back(averages.residual[j], residual)
-        averages.size[j] = averages.size[j] if kept == averages.residual[j] else ZERO
-        averages.residual[j] = kept
+        averages.residual[j] = _unless_back(averages.residual[j], residual)
     if due:
         for j in range(len(work.level)):
             work.shared[j] = _within(work.level[j], reference, LEVEL_NOW, j)

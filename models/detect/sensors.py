@@ -108,13 +108,14 @@ def check_sensors(
     bounds: Any,
     sensors: Any,
     out: Health,
-) -> bool:
-    """Follow each sensor into and out of failure. Returns whether any cell is not plainly sound.
+) -> tuple[bool, bool]:
+    """Follow each sensor into and out of failure. Returns whether any cell is not plainly sound,
+    and whether any has a fault.
 
     Only `continuous` readings can be silent, frozen or erratic: slabs and coils have no rhythm.
     `blast` is the column that tells whether the asset runs, or -1.
     """
-    odd = False
+    odd = failed = False
     for row in range(len(values)):
         running, unsure = True, False
         if blast >= 0:
@@ -160,7 +161,8 @@ def check_sensors(
             out.faults[row, j] = fault + HOT if 0 < fault < DOUBTFUL and sensor.hot else fault
             if fault:
                 out.since[row, j], odd = sensor.since, True
-    return odd
+                failed |= fault < DOUBTFUL
+    return odd, failed
 
 
 @inlined

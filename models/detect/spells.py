@@ -6,11 +6,11 @@ import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, inlined, kernel
 
-OPENED, GREW, ENDED, WORSE = range(1, 5)  # a spell's news
-_GROWTH = 1.15  # of the peak, or twice the length: then its evidence is gathered again
+OPENED, GREW, ENDED, ANOTHER = range(1, 5)  # a spell's news
+_GROWTH = 1.15  # of the peak, or twice a length of hours: then its evidence is gathered again
 _PLAIN = 1.5  # a peak that is no graze
 _HOVERING = 0.1  # a row inside the deadband counts as this much of a calm one
-_MINUTE_MS = 60_000
+_MINUTE_MS, _HOUR_MS = 60_000, 3_600_000
 
 SPELL = np.dtype(
     [
@@ -46,6 +46,7 @@ class Debounce(NamedTuple):
     calm_below: float
     excess: float = 0.0  # that it must also have gathered to open, so that a graze opens nothing
     row_ms: float = _MINUTE_MS  # rows that come faster count as their share of this
+    unseen_ms: float = np.inf  # after so long without a score, what comes is another spell
 
 
 class Timing(NamedTuple):
@@ -75,18 +76,18 @@ def follow_spells(
 
     The first three are rows x tracks x channels, and `spells` is tracks x channels. A score past
     1 on either side is abnormal, and NaN says nothing. Where `waiting` is 1, no spell opens yet;
-    where it is 2, one that has not opened is dropped. If the news is WORSE, the row is not taken.
+    where it is 2, one that has not opened is dropped. If the news is ANOTHER, the row is not taken.
     """
     tracks, channels = spells.shape
     for row in range(start, stop):
         news = False
         for track in range(tracks):
             for j in range(channels):
-                if (
-                    spells[track, j].touchy
-                    and abs(scores[row, track, j]) > spells[track, j].ceiling
-                ):
-                    spells[track, j].news, news = WORSE, True
+                score, spell = abs(scores[row, track, j]), spells[track, j]
+                if spell.open and score == score:
+                    unseen = timing.elapsed[row] - timing.steps[row] - spell.seen
+                    if unseen > debounce.unseen_ms or (spell.touchy and score > spell.ceiling):
+                        spell.news, news = ANOTHER, True
         if news:
             return row
         for track in range(tracks):
@@ -162,7 +163,8 @@ def _decide(waiting: int, debounce: Debounce, spell: Any) -> None:
         if spell.calm >= (1 if spell.touchy else debounce.clear - 1e-6):
             spell.news = ENDED
         elif not spell.calm and (
-            spell.peak > _GROWTH * spell.told_peak or spell.lasted > 2 * spell.told_lasted
+            spell.peak > _GROWTH * spell.told_peak
+            or spell.lasted > max(2 * spell.told_lasted, 0.75 * _HOUR_MS)
         ):
             spell.news = GREW
     elif (

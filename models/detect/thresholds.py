@@ -4,149 +4,97 @@ from typing import NamedTuple
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Flags, Floats, Singles, kernel
-from furnacewatch.models.detect.statistics import LEVEL, LEVEL_NOW, RESIDUAL_NOW, UNREST
+from furnacewatch.models.arrays import Array, Flags, Floats, Singles
+from furnacewatch.models.detect.statistics import LEVEL, LEVEL_NOW, RESIDUAL_NOW, UNREST, Summary
 
 REPEATS = 4  # a channel that has strayed so often within the reference does so by nature
 
 
 class Rule(NamedTuple):
     limit: float  # in the statistic's own deviations, for a channel with a long history
-    margin: float  # the limit is at least so many times the peaks that keep recurring
+    caution: float  # it widens by this over the number of independent samples
     unseen_days: float  # a slow channel's limit is doubled while its history is only so long
     least_width: float  # in deviations of the level or the residual
 
 
 # In the order of the statistics.
 RULES = [
-    Rule(4.8, 1.4, 8.0, 0.0),
-    Rule(4.3, 1.55, 10.0, 0.33),
-    Rule(6.0, 2.0, 2.5, 0.0),
-    Rule(3.8, 1.8, 2.5, 0.33),
-    Rule(4.3, 1.55, 1.5, 0.33),
-    Rule(8.2, 1.4, 2.5, 0.2),
+    Rule(4.8, 8.0, 8.0, 0.33),
+    Rule(4.3, 6.0, 10.0, 0.33),
+    Rule(6.6, 8.0, 2.5, 0.33),
+    Rule(4.0, 5.0, 2.5, 0.33),
+    Rule(4.4, 0.0, 2.0, 0.33),
+    Rule(7.0, 4.0, 10.0, 0.2),
 ]
-DOUBT = 4.0  # limits widen by this over the number of independent samples
+# A peak of 5 deviations that keeps recurring raises a limit to 2 x (5 - 0.5).
+MARGIN, SLACK = 2.0, 0.5
 SLOW = (0.5, 0.8)  # the share of its variance between blocks, from which to which a channel is slow
 MOST_DOUBT = 12.0
 FEWEST_INDEPENDENT = 4.0  # samples; a trend would otherwise count as one, and hide all that follows
 MOST_NUISANCE = 3.0  # times the limit, to which recurring peaks can raise it
-RECURRING = 0.15  # the share of stretches in which some channel passes a recurring peak
 _USUAL_CHANNELS = 32
-_STRETCH = 50  # samples
-_BLOCKS = 16  # into which the history is cut, to count its independent samples
-_LARGEST = np.float32(3)  # deviations that a sample counts for there
 
 
 def limits_of(
-    series: Singles,
-    known: int,
-    hidden: Flags,
-    withheld: Flags,
-    middle: Floats,
-    width: Floats,
-    kin: Array,
-    days: float,
-) -> tuple[Floats, Floats, float]:
-    """The distances from the middle down and up to the limits, and the usual level's doubt.
+    summary: Summary, least: Floats, kin: Array, days: float, placed: Flags
+) -> tuple[Floats, float]:
+    """Each statistic's middle and the distances down and up to its limits; and the usual doubt.
 
-    `series` is statistics x samples x channels, and its first `known` samples count. `kin` lists
-    each channel and then its peers, with -1 for none.
+    `least` is the narrowest deviation of each statistic and channel. `kin` has a column for each
+    channel, of itself and its peers. `placed` marks the sensors of the wall.
     """
-    limit, margin, unseen_days, least_width = np.array(RULES).T[:, :, None]
+    limit, caution, unseen_days, least_width = np.array(RULES).T[:, :, None]
     # More channels have more chances to pass a limit.
-    limit = np.sqrt(limit**2 + 2 * np.log(max(width.shape[1] / _USUAL_CHANNELS, 1)))
-    width = np.maximum(width, least_width + 1e-6)
-    sums = np.zeros((3, len(series), min(_BLOCKS, known), series.shape[2]), np.float32)
-    peaks = np.zeros((2, len(series), max(known // _STRETCH, 1), series.shape[2]), np.float32)
-    scales = (middle.astype(np.float32), (1 / width).astype(np.float32))
-    _summarise(series, known, hidden, withheld, *scales, sums, peaks)
-    share, slow = _independence(sums[0], sums[1], sums[2], kin)
+    limit = np.sqrt(limit**2 + 2 * np.log(max(least.shape[1] / _USUAL_CHANNELS, 1)))
+    middle, width, share, slow = _moments(summary.counts, summary.totals, summary.squares)
+    width = np.maximum(width, np.maximum(least, least_width))
+    # One channel's figures are noisy, so they are taken as no better than the mean of its kin's.
+    distinct = (kin != kin[0]) | (np.arange(len(kin)) == 0)[:, None]
+    share, slow = (
+        np.maximum(it, (it[:, kin] * distinct).sum(axis=1) / distinct.sum(axis=0))
+        for it in (share, slow)
+    )
     # Averaging brings out a slow level under coarse rounding, but would make any residual slow.
     slow = slow[[LEVEL, LEVEL, *[RESIDUAL_NOW] * 4]]
-    slow = np.maximum(slow, np.median(slow, axis=1, keepdims=True))
+    slow = np.maximum(slow, np.sort(slow)[:, slow.shape[1] // 2, None])
     share = np.minimum(share, 1 / FEWEST_INDEPENDENT)
-    doubt = np.minimum(1 + DOUBT * share + slow * unseen_days / max(days, 1e-3), MOST_DOUBT)
-    nuisance = np.minimum(margin * _recurring(peaks, kin), MOST_NUISANCE * limit)
+    doubt = np.minimum(1 + caution * share + slow * unseen_days / max(days, 1e-3), MOST_DOUBT)
+    peaks = (np.array([middle - summary.lows, summary.highs - middle]) / width).astype(np.float32)
+    # The slow sensors of the hearth do not share the staves' peel-offs.
+    recurring = _recurring(peaks, kin, placed * (1 - slow[RESIDUAL_NOW]))
+    nuisance = np.minimum(MARGIN * (recurring - SLACK), MOST_NUISANCE * limit)
     below, above = width * np.maximum(limit * doubt, nuisance)
     below[UNREST] = np.inf
-    return below, above, float(np.median(doubt[LEVEL_NOW]))
+    return np.array([middle, below, above]), float(np.median(doubt[LEVEL_NOW]))
 
 
-@kernel
-def _summarise(
-    series: Singles,
-    known: int,
-    hidden: Flags,
-    withheld: Flags,
-    middle: Singles,
-    gain: Singles,
-    sums: Singles,
-    peaks: Singles,
-) -> None:
-    """Each block's count, sum and squares, and each stretch's lowest and highest value."""
-    zero, one = np.float32(0), np.float32(1)
-    for statistic in range(len(series)):
-        for row in range(known):
-            block, stretch = row * sums.shape[2] // known, row * peaks.shape[2] // known
-            values, middles, gains = series[statistic, row], middle[statistic], gain[statistic]
-            counts = sums[0, statistic, block]
-            totals = sums[1, statistic, block]
-            squares = sums[2, statistic, block]
-            for j in range(len(values)):
-                value = (values[j] - middles[j]) * gains[j]
-                usual = (value == value) & (not hidden[row, j])
-                value = min(max(value, -_LARGEST), _LARGEST) if usual else zero
-                counts[j] += one if usual else zero
-                totals[j] += value
-                squares[j] += value * value
-            # A peak lasts two samples, since one opens no incident.
-            earlier = series[statistic, max(row - 1, 0)]
-            lows, highs = peaks[0, statistic, stretch], peaks[1, statistic, stretch]
-            for j in range(len(values)):
-                value = zero if withheld[row, j] else (values[j] - middles[j]) * gains[j]
-                before = (earlier[j] - middles[j]) * gains[j]
-                low, high = -max(value, before), min(value, before)
-                lows[j] = low if low > lows[j] else lows[j]
-                highs[j] = high if high > highs[j] else highs[j]
+def _moments(counts: Singles, totals: Singles, squares: Singles) -> tuple[Floats, ...]:
+    """Each series' mean and deviation, one over its independent samples, and its slowness, 0 to 1.
 
-
-def _independence(
-    counts: Singles, totals: Singles, squares: Singles, kin: Array
-) -> tuple[Floats, Floats]:
-    """One over each series' independent samples, and how slow it is, from 0 to 1.
-
-    Both come from how much the means of blocks vary, and how alike neighbouring blocks are. One
-    channel's figures are noisy, so they are taken as no better than the mean of its kin's.
+    The last two come from how much the means of blocks vary, and how alike neighbouring blocks are.
     """
-    count = counts.sum(axis=1, dtype=np.float64).clip(min=1)
-    mean = totals.sum(axis=1) / count
-    means = (totals - counts * mean[:, None]) / counts.clip(min=1)
-    whole, between = squares.sum(axis=1) / count - mean**2, (means**2 * counts).sum(axis=1) / count
-    alike = ((means[:, 1:] * means[:, :-1]).mean(axis=1) / (between + 1e-12)).clip(0, 0.95)
+    count = np.maximum(counts.sum(axis=0, dtype=np.float64), 1)
+    mean = totals.sum(axis=0) / count
+    means = (totals - counts * mean) / np.maximum(counts, 1)
+    whole = np.maximum(squares.sum(axis=0) / count - mean**2, 0)
+    between = (means**2 * counts).sum(axis=0) / count
+    alike = ((means[1:] * means[:-1]).mean(axis=0) / (between + 1e-12)).clip(0, 0.95)
     # A channel that has never moved may be as slow as any.
-    blocks, variance_share = (counts > 0).sum(axis=1).clip(min=1), (between + 1e-6) / (whole + 1e-6)
-    share = np.maximum(variance_share / blocks * (1 + alike) / (1 - alike), 2 / count)
-    slow = np.interp(variance_share - blocks / count, SLOW, (0, 1))
-    both = np.stack([share, slow])
-    pooled = (both[:, :, kin] * (kin >= 0)).sum(axis=2) / (kin >= 0).sum(axis=0)
-    share, slow = np.maximum(both, pooled)
-    return share, slow
+    blocks, between = np.maximum((counts > 0).sum(axis=0), 1), (between + 1e-6) / (whole + 1e-6)
+    share = np.maximum(between / blocks * (1 + alike) / (1 - alike), 2 / count)
+    return mean, np.sqrt(whole), share, np.interp(between - blocks / count, SLOW, (0, 1))
 
 
-def _recurring(peaks: Singles, kin: Array) -> Floats:
-    """For each side and statistic, the peak that keeps recurring in a channel and its kin."""
-    stretches, channels = peaks.shape[2:]
-    if stretches < REPEATS:
-        return np.zeros((*peaks.shape[:2], channels))
-    highest = np.sort(peaks.swapaxes(2, 3))[..., -2 * REPEATS :]
-    pooled = highest[:, :, kin.T] * (kin.T >= 0)[..., None]
+def _recurring(peaks: Singles, kin: Array, alike: Floats) -> Array:
+    """For each side and statistic, the peak that a channel or its kin reach again and again.
+
+    Staves are alike, so what recurs anywhere on the wall counts for each, by its share in `alike`.
+    """
+    if peaks.shape[1] < REPEATS:
+        return np.zeros_like(peaks[:, 0])
+    own = np.ascontiguousarray(peaks.transpose(3, 0, 2, 1))  # channels, sides, statistics, time
+    wall = own[alike > 0].max(axis=0, initial=0) * alike.astype(np.float32)[:, None, None, None]
+    pooled = np.maximum(own[kin].max(axis=0), wall)
     # A large step is always news, however often the other channels make one.
-    pooled[:, LEVEL_NOW, :, 1:] = 0
-    pooled = np.sort(pooled.reshape(*highest.shape[:3], -1))
-    ranks = np.tile(
-        np.round(RECURRING * stretches * (kin >= 0).sum(axis=0) / channels), (len(RULES), 1)
-    )
-    ranks[LEVEL_NOW] = 0
-    places = -ranks.clip(REPEATS, 2 * REPEATS).astype(int)
-    return np.asarray(np.take_along_axis(pooled, places[None, ..., None], axis=3)[..., 0], float)
+    pooled[:, :, LEVEL_NOW] = own[:, :, LEVEL_NOW]
+    return np.sort(pooled)[..., -REPEATS].transpose(1, 2, 0)

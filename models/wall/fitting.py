@@ -8,14 +8,14 @@ import numpy as np
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.clustering.cftree import Leaves
 from furnacewatch.models.clustering.kmeans import auto_kmeans, kmeans, nearest
-from furnacewatch.models.columns import column_means, column_medians, column_quantiles
+from furnacewatch.models.columns import column_means, column_medians, column_quantiles, mean_squares
 from furnacewatch.models.detect.expectation import locate_rows
-from furnacewatch.models.wall.model import WallModel, mean_squares
+from furnacewatch.models.wall.model import WallModel
 
 MOST_PROFILES = 10
 SAMPLE_RUNS = 16  # of each profile, for the indices
 _STATES = 4  # into which a plant that only wanders is divided
-_WANDERS, _WANDER_RUNS = 0.2, 5  # the correlation of deviations so many runs apart
+_WANDERS, _WANDER_RUNS = 0.35, 2  # the correlation of deviations so many runs apart
 _MOVING = 1.5  # times the usual move between runs, on both sides of a run that is not steady
 _FAULTY = 6.0  # deviations, beyond which a channel of a run is a fault and left out
 _FEW_CHANNELS = 3  # a cluster that differs from another in no more is a fault, not a profile
@@ -157,7 +157,7 @@ def _deviations(means: Floats, centres: Floats, unit: Floats) -> tuple[Floats, I
 def _wanders(deviations: Floats) -> bool:
     """Whether the plant roams within its profiles, and does not keep returning to their centres."""
     tame = np.nan_to_num(deviations).clip(-3, 3)
-    if len(tame) < 4 * _WANDER_RUNS:
+    if len(tame) < 10 * _WANDER_RUNS:
         return False
     products = (tame[_WANDER_RUNS:] * tame[:-_WANDER_RUNS]).mean(axis=0)
     return bool(np.median(products / ((tame**2).mean(axis=0) + 1e-9)) > _WANDERS)

@@ -8,7 +8,7 @@ import numpy as np
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles
 from furnacewatch.models.clustering.cftree import Leaves
 from furnacewatch.models.clustering.kmeans import carry_ids, minibatch_update, nearest
-from furnacewatch.models.columns import zeroed
+from furnacewatch.models.columns import mean_squares, zeroed
 from furnacewatch.models.detect.expectation import locate_rows
 from furnacewatch.models.wall.runs import Scaled
 
@@ -74,9 +74,3 @@ class WallModel:
             was, old.ids[:count], now, next_id, _SAME_PROFILE * np.sqrt(both.sum())
         )
         return next_id
-
-
-def mean_squares(deviations: Floats) -> Floats:
-    """Of each row, over the channels that it has. One wild channel counts for little."""
-    squares = np.minimum(deviations**2, 36.0)
-    return np.asarray(np.nansum(squares, axis=1) / (squares == squares).sum(axis=1).clip(min=1))

@@ -7,8 +7,8 @@ import numpy as np
 from furnacewatch.models.arrays import Floats
 from furnacewatch.models.clustering.cftree import Leaves
 from furnacewatch.models.clustering.indices import block_indices
-from furnacewatch.models.columns import zeroed
-from furnacewatch.models.wall.model import WallModel, mean_squares
+from furnacewatch.models.columns import mean_squares, zeroed
+from furnacewatch.models.wall.model import WallModel
 
 _TIE = 1.15  # errors within this factor of each other are too close to call
 _MOSTLY = 0.5

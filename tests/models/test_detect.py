@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from furnacewatch.models.detect import statistics, thresholds
+from furnacewatch.models.columns import column_quantiles, mean_squares
+from furnacewatch.models.detect import statistics
 from furnacewatch.models.detect.detector import Detector
 from furnacewatch.models.detect.expectation import locate_rows, predict_rows
 from furnacewatch.models.detect.peers import find_peers
-from furnacewatch.models.detect.reference import _follow
 from furnacewatch.models.detect.rise import Rise
 from furnacewatch.models.detect.scores import TIMELY, score_rows
 from furnacewatch.models.detect.spells import ENDED, SPELL, Debounce, Timing, follow_spells
@@ -58,33 +58,40 @@ def test_peers_predict_as_well_as_least_squares_and_stand_in_for_a_lost_channel(
     assert predict_rows(levels, used, peers, weights) == pytest.approx(filled @ matrix, abs=1e-4)
 
 
-def test_the_statistics_are_moving_averages(seed):
-    levels, residuals = np.random.default_rng(seed).normal(size=(2, 200, 4)).astype(np.float32)
-    series = np.empty((statistics.CREEP, 200, 4), np.float32)
-    _follow(levels, residuals, np.zeros((200, 4), bool), statistics.Averages.blank(4), series)
+def test_the_summary_has_each_statistics_sums_by_block_and_its_peaks_by_stretch(seed):
+    random = np.random.default_rng(seed)
+    levels, residuals = random.normal(0, 2, (2, 420, 3)).astype(np.float32)
+    none = np.zeros(levels.shape, bool)
+    summary, averages = statistics.summarise(
+        statistics.Past(levels, 400, none, none, none), residuals
+    )
     quick = averaged(residuals, 1 / 5)
     change = quick - averaged(averaged(residuals, 1 / 40), 1 / 40)
-    unrest = averaged(abs(residuals).clip(max=4) - 0.8, 1 / 32)
-    expected = [levels, averaged(levels, 1 / 5), residuals, quick, change, unrest]
-    assert series == pytest.approx(np.array(expected), abs=1e-4)
+    unrest = averaged(abs(residuals).clip(max=6) - 0.8, 1 / 32)
+    series = np.stack([levels, averaged(levels, 1 / 5), residuals, quick, change, unrest], 1)[:400]
+    blocks = series.clip(-3, 3).reshape(16, 25, 6, 3)
+    sums = np.array([(blocks**n).sum(axis=1) for n in range(3)])
+    assert np.array(summary[:3]) == pytest.approx(sums, abs=1e-3)
+    pairs = np.array([series, np.r_[0 * series[:1], series[:-1]]]).reshape(2, 8, 50, 6, 3)
+    assert summary.lows == pytest.approx(pairs.max(0).min(1, initial=0), abs=1e-4)
+    assert summary.highs == pytest.approx(pairs.min(0).max(1, initial=0), abs=1e-4)
+    assert averages.residual == pytest.approx(quick[-1], abs=1e-4)
 
 
-def test_the_summary_has_each_blocks_sums_and_each_stretchs_peaks(seed):
-    series = np.random.default_rng(seed).normal(0, 2, (2, 120, 3)).astype(np.float32)
-    none, ones = np.zeros((120, 3), bool), np.ones((2, 3), np.float32)
-    sums, peaks = np.zeros((3, 2, 4, 3), np.float32), np.zeros((2, 2, 3, 3), np.float32)
-    thresholds._summarise(series, 120, none, none, 0 * ones, ones, sums, peaks)
-    blocks = series.clip(-3, 3).reshape(2, 4, 30, 3)
-    assert sums == pytest.approx(np.array([(blocks**n).sum(axis=2) for n in range(3)]), abs=1e-3)
-    pairs = np.array([series, np.c_["1", series[:, :1], series[:, :-1]]]).reshape(2, 2, 3, 40, 3)
-    assert peaks == pytest.approx(np.array([-pairs.max(0), pairs.min(0)]).max(axis=3))
+def test_quantiles_and_mean_squares_leave_out_what_is_missing(seed):
+    random = np.random.default_rng(seed)
+    rows = np.where(random.random((101, 5)) < 0.2 * seed, np.nan, random.normal(0, 4, (101, 5)))
+    quantiles = np.nanquantile(rows, [0.02, 0.5], axis=0, method="nearest")
+    assert column_quantiles(rows, 0.02, 0.5) == pytest.approx(quantiles)
+    squares = np.ma.masked_invalid(rows**2).clip(max=36).mean(axis=1).filled(0)
+    assert mean_squares(rows) == pytest.approx(squares, rel=1e-5)
 
 
 def test_a_rows_score_is_its_highest_statistic_over_the_limit(seed):
     rows = related(np.random.default_rng(seed), 700).astype(float)
     times, detector = MINUTE * np.arange(1, 701), Detector.blank(6)
     detector.seed(rows[:600], times[:600])
-    detector.fit(None)
+    detector.fit(None, np.zeros(6, bool))
     detector.sample.count = 0
     detector.calm(list(range(6)))
     detector.schedule()
