@@ -21,11 +21,12 @@ _NAMED = 12  # channels whose readings the evidence lists
 _BROAD_SHARE, _LEAST_BROAD = 0.25, 4  # of the channels; more than so many make a broad change
 _TOGETHER_SAMPLES, _TOGETHER_MS = 6, HOUR_MS // 4  # spells that begin so close have one cause
 _LATELY = 3  # such spans, after which an incident takes in no channel with a cause of its own
-EXCESS = 0.6  # a score of 1.1 opens an incident after 6 rows, or minutes
+EXCESS = 0.8  # a score of 1.1 opens an incident after 8 rows, or minutes
 _LONG_STOP_MS = 24.0 * HOUR_MS  # what is amiss after it is a new incident
 _STANDS_OUT = 1.5  # times the score of the others that contradict their peers, in a broad change
 _LOCAL_CHANNELS = 3  # that a local fault may take with it
 MARGINAL = 1.5  # an incident with a lower peak that ends by itself is part of the channel's nature
+_CREPT = 0.15  # of the limit of creep, which the reference has followed, from which it is named
 _SLIP_WIDTHS = 3.0  # a mistyped reading is no further from the expected one once it is mended,
 _WILD_WIDTHS = 20.0  # and at least this far as it stands
 _PRIORITIES = ("low", "normal", "high")
@@ -134,10 +135,7 @@ class Deviations(Episodes):
         crept = -reference.middle[CREEP, part.column] / reference.above[CREEP, part.column]
         part.crept = (
             float(self.detector.crept[part.column])
-            if self.channels.placed[part.column]
-            and part.track == SHARED
-            and abs(crept) > 0.25
-            and crept * off > 0
+            if self.channels.placed[part.column] and abs(crept) > _CREPT and crept * off > 0
             else 0.0
         )
 
@@ -190,9 +188,9 @@ class Deviations(Episodes):
 
     def leave(self, episode: Episode) -> None:
         if episode.peak >= MARGINAL:
-            self.detector.remember(
-                [Excursion(it.column, it.since, it.until, it.track == OWN) for it in episode.parts]
-            )
+            self.detector.excursions += [
+                Excursion(it.column, it.since, it.until, it.track == OWN) for it in episode.parts
+            ]
 
     def standing(self, now: int) -> list[Excursion]:
         parts = (part for episode in self.state.episodes for part in episode.parts)

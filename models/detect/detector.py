@@ -22,12 +22,13 @@ from furnacewatch.models.detect.track import PROGRESS, Track
 
 LAG = 0.1  # the latest share of the samples, which the reference leaves out
 REFIT = 0.15  # the share by which they must grow between two fits
-_SURE, _SURE_WAIT = 1.1, 4  # with no more doubt, fits are so many times rarer
+# With no more doubt, and no channel that is new or has strayed twice, fits are so many times rarer.
+_SURE, _SURE_WAIT = 1.1, 4
 _LEAST_READINGS = 20  # that a channel needs, unless the whole sample is short
 _FEWEST_READINGS = 5
 _ONSET = 25  # samples before an open incident, in which its fault may have been building up
 _GROSS = 10.0  # deviations of a channel's core, beyond which a reading is a fault
-_CREEP_MARGIN = 1.8
+_CREEP_MARGIN = 1.5
 _NARROWER = 0.9  # a channel is better known when its limit has shrunk to this share
 _NEVER = 2**62
 
@@ -149,14 +150,11 @@ class Detector:
             past, gain, self.centres * gain, least / width, days, placed
         )
         self._watch_creep(moved * enough, width, enough)
-        self.fit_due = count + (min(wait * _SURE_WAIT, CAPACITY // 3) if doubt <= _SURE else wait)
-
-    def remember(self, ended: list[Excursion]) -> None:
-        """Keep them out of the reference. A channel that keeps straying is soon learned anew."""
-        self.excursions += ended
-        for column in {it.column for it in ended}:
-            if len({it.since for it in self.excursions if it.column == column}) >= REPEATS:
-                self.fit_due = min(self.fit_due, int((1 + REFIT) * self.sample.count))
+        strayed = [
+            column for column, _ in {(it.column, it.since) for it in self.excursions if it.own}
+        ]
+        sure = doubt <= _SURE and len(strayed) == len(set(strayed)) and readings.min() > known / 2
+        self.fit_due = count + (min(wait * _SURE_WAIT, CAPACITY // 3) if sure else wait)
 
     def _masks(self, excursions: list[Excursion]) -> tuple[Flags, Flags, Flags]:
         """The arrays of `Past`. A channel that keeps straying has its ended excursions learned."""

@@ -24,6 +24,7 @@ from furnacewatch.models.arrays import Flags, Singles, inlined, kernel
 SHARED, OWN = range(2)
 
 _QUICK, _SLOW, _RESTLESS = np.float32(1 / 5), np.float32(1 / 40), np.float32(1 / 32)  # per sample
+_CALMING = np.float32(1 / 3)  # the pace of the size, for a sample within twice a Gaussian's
 _LARGEST_SIZE = np.float32(6)  # residual deviations, so that one spike adds little unrest
 _GAUSSIAN_SIZE = np.float32(0.8)
 _LARGEST = np.float32(3)  # deviations that a sample counts for in a sum
@@ -131,7 +132,7 @@ def average(averages: Averages, levels: Singles, residuals: Singles, straying: F
         own = (
             _LARGEST_SIZE if abs(residuals[j]) > _LARGEST_SIZE else abs(residuals[j])
         ) - _GAUSSIAN_SIZE
-        size[j] = _blend(size[j], own, _QUICK / np.float32(2))
+        size[j] = _blend(size[j], own, _CALMING if own < _GAUSSIAN_SIZE else _QUICK)
         lasting_size[j] = _blend(lasting_size[j], own, _RESTLESS)
 
 

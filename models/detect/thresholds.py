@@ -19,20 +19,21 @@ class Rule(NamedTuple):
 
 # In the order of the statistics.
 RULES = [
-    Rule(4.8, 8.0, 8.0, 0.33),
+    Rule(4.8, 5.0, 8.0, 0.33),
     Rule(4.3, 6.0, 10.0, 0.33),
-    Rule(6.6, 8.0, 2.5, 0.33),
-    Rule(4.0, 5.0, 2.5, 0.33),
+    Rule(6.4, 5.0, 2.5, 0.33),
+    Rule(3.9, 5.0, 2.5, 0.33),
     Rule(4.4, 0.0, 2.0, 0.33),
-    Rule(7.0, 4.0, 10.0, 0.2),
+    Rule(7.5, 2.0, 15.0, 0.2),
 ]
-# A peak of 5 deviations that keeps recurring raises a limit to 2 x (5 - 0.5).
-MARGIN, SLACK = 2.0, 0.5
+# A peak of 5 deviations that keeps recurring raises a limit to 2 x (5 - 0.3).
+MARGIN, SLACK = 2.0, 0.3
 SLOW = (0.5, 0.8)  # the share of its variance between blocks, from which to which a channel is slow
 MOST_DOUBT = 12.0
 FEWEST_INDEPENDENT = 4.0  # samples; a trend would otherwise count as one, and hide all that follows
 MOST_NUISANCE = 3.0  # times the limit, to which recurring peaks can raise it
 _USUAL_CHANNELS = 32
+_BY_CHANCE = 0.4  # deviations by which the highest peak of a whole wall exceeds a few channels'
 
 
 def limits_of(
@@ -93,8 +94,8 @@ def _recurring(peaks: Singles, kin: Array, alike: Floats) -> Array:
     if peaks.shape[1] < REPEATS:
         return np.zeros_like(peaks[:, 0])
     own = np.ascontiguousarray(peaks.transpose(3, 0, 2, 1))  # channels, sides, statistics, time
-    wall = own[alike > 0].max(axis=0, initial=0) * alike.astype(np.float32)[:, None, None, None]
-    pooled = np.maximum(own[kin].max(axis=0), wall)
+    wall = own[alike > 0].max(axis=0, initial=0) - _BY_CHANCE
+    pooled = np.maximum(own[kin].max(axis=0), np.multiply.outer(alike.astype(np.float32), wall))
     # A large step is always news, however often the other channels make one.
     pooled[:, :, LEVEL_NOW] = own[:, :, LEVEL_NOW]
     return np.sort(pooled)[..., -REPEATS].transpose(1, 2, 0)

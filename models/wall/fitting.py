@@ -156,11 +156,12 @@ def _deviations(means: Floats, centres: Floats, unit: Floats) -> tuple[Floats, I
 
 def _wanders(deviations: Floats) -> bool:
     """Whether the plant roams within its profiles, and does not keep returning to their centres."""
-    tame = np.nan_to_num(deviations).clip(-3, 3)
-    if len(tame) < 10 * _WANDER_RUNS:
+    if len(deviations) < 10 * _WANDER_RUNS:
         return False
-    products = (tame[_WANDER_RUNS:] * tame[:-_WANDER_RUNS]).mean(axis=0)
-    return bool(np.median(products / ((tame**2).mean(axis=0) + 1e-9)) > _WANDERS)
+    # Medians, so that a stop or a fault in the warm-up does not decide it.
+    moves = column_medians(np.abs(deviations[_WANDER_RUNS:] - deviations[:-_WANDER_RUNS]))
+    sizes = column_medians(np.abs(deviations)) + 1e-9
+    return bool(np.median(1 - (moves / sizes) ** 2 / 2) > _WANDERS)
 
 
 def _faults(deviations: Floats) -> Flags:

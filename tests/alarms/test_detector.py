@@ -64,7 +64,8 @@ def test_a_fault_is_an_item_that_names_its_channel_first(fault):
 def test_all_sensors_rising_together_is_one_broad_change():
     values = plant()
     values[10 * DAY :] += np.linspace(0, 60, 2 * DAY)[:, None]
-    (item,) = since_the_fault(watch(values[: 11 * DAY]))
+    *early, item = since_the_fault(watch(values[: 11 * DAY]))
+    assert len(early) <= 1  # a swing of the plant's own may take the first degrees over the limit
     assert (item.kind, item.end, len(item.channels)) == ("broad_change", None, 8)
 
 

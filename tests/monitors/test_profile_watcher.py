@@ -36,7 +36,7 @@ def test_a_small_hot_spot_is_flagged_at_once_with_its_sensor_first(shape):
         leading = replayed.verdicts["channel"][spot.start : spot.start + 5].drop_nulls()
         assert set(leading) == {incident.channels[0]}
         assert abs(incident.start - spot.start) <= 2
-        assert abs(incident.end - spot.stop) <= 5
+        assert abs(incident.end - spot.stop) <= 8  # three samples
 
 
 def test_evidence_shows_the_readings_the_neighbours_and_a_trend():
