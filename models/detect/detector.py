@@ -22,8 +22,9 @@ from furnacewatch.models.detect.track import PROGRESS, Track
 
 LAG = 0.1  # the latest share of the samples, which the reference leaves out
 REFIT = 0.15  # the share by which they must grow between two fits
-# With no more doubt, and no channel that is new or has strayed twice, fits are so many times rarer.
-_SURE, _SURE_WAIT = 1.1, 4
+# Fits are four times rarer while there is little doubt, no channel's deviation has changed by a
+# quarter, and no channel has strayed twice.
+_SURE, _STEADY, _SURE_WAIT = 1.1, 0.25, 4
 _LEAST_READINGS = 20  # that a channel needs, unless the whole sample is short
 _FEWEST_READINGS = 5
 _ONSET = 25  # samples before an open incident, in which its fault may have been building up
@@ -150,10 +151,9 @@ class Detector:
             past, gain, self.centres * gain, least / width, days, placed
         )
         self._watch_creep(moved * enough, width, enough)
-        strayed = [
-            column for column, _ in {(it.column, it.since) for it in self.excursions if it.own}
-        ]
-        sure = doubt <= _SURE and len(strayed) == len(set(strayed)) and readings.min() > known / 2
+        strayed = [j for j, _ in {(it.column, it.since) for it in self.excursions if it.own}]
+        steady = np.abs(np.log(width / unit)).max() < _STEADY and len(strayed) == len(set(strayed))
+        sure = doubt <= _SURE and steady
         self.fit_due = count + (min(wait * _SURE_WAIT, CAPACITY // 3) if sure else wait)
 
     def _masks(self, excursions: list[Excursion]) -> tuple[Flags, Flags, Flags]:

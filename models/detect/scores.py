@@ -304,9 +304,10 @@ def _blame(reference: Reference, track: Track, averages: Averages, work: Work) -
 
 @inlined
 def _guilt(j: int, averages: Averages, work: Work) -> float:
-    """Of two channels that contradict each other, the one that has left its profile is at fault."""
+    """Of two channels that contradict each other, one that has strayed or jumped is at fault."""
     contradiction = abs(work.residual[j]) + abs(averages.residual[j])
-    return float(contradiction * (2 + abs(work.level[j]) + abs(averages.level[j])))
+    now, before = work.level[j], averages.level[j]
+    return float(contradiction * (2 + abs(now) + abs(before) + 2 * abs(now - before)))
 
 
 @inlined
