@@ -4,10 +4,11 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, inlined, kernel
+from furnacewatch.models.arrays import Floats, allocating_kernel, inlined, kernel
 
 By = Literal["both", "value", "shape"]
 _SHARE_NEEDED = 0.75  # of the channels' weight, which a stretch must have without a gap
+_TILE = 512  # starts
 _FLAT = 1e-12  # of the variance of a channel's whole record
 
 
@@ -20,10 +21,10 @@ class Usual(NamedTuple):
 
     @classmethod
     def of(cls, record: Floats, example: Floats) -> Self:
-        found = np.empty((3, len(example)))
-        for j, (values, own) in enumerate(zip(record, example, strict=True)):
-            found[:, j] = _describe(np.concatenate([own, values]), len(own))
-        means, variances, movements = found
+        found = [
+            _describe(*map(np.ascontiguousarray, it)) for it in zip(record, example, strict=True)
+        ]
+        means, variances, movements = np.array(found).T
         variances = np.where(variances > 0, variances, 1.0)
         return cls(means, variances, np.where(movements > _FLAT * variances, movements, variances))
 
@@ -75,29 +76,32 @@ def nearest_apart(apart: Floats, length: int, count: int) -> list[int]:
 
 
 @kernel
-def _describe(values: Floats, length: int) -> tuple[float, float, float]:
-    """One channel of `Usual`. The first `length` values have no gap."""
-    mean, variance, _ = _moments(values)
-    movement = stretches = 0.0
-    for start in range(0, len(values) - length + 1, length):
-        _, within, count = _moments(values[start : start + length])
-        if count == length:
+def _describe(record: Floats, example: Floats) -> tuple[float, float, float]:
+    """One channel of `Usual`. The example has no gap."""
+    length, (origin, movement, count) = len(example), _moments(example, example[0])
+    total, squares, stretches = 0.0, count * movement, 1
+    for start in range(0, len(record), length):
+        mean, within, known = _moments(record[start : start + length], origin)
+        if known:
+            total, count = total + known * (mean - origin), count + known
+            squares += known * (within + (mean - origin) ** 2)
+        if known == length:
             movement, stretches = movement + within, stretches + 1
-    return mean, variance, movement / stretches
+    return origin + total / count, squares / count - (total / count) ** 2, movement / stretches
 
 
 @inlined
-def _moments(values: Floats) -> tuple[float, float, float]:
+def _moments(values: Floats, near: float) -> tuple[float, float, float]:
     """The mean, the variance and the number of the values that are there."""
-    first, total, squares, count = values[0], 0.0, 0.0, 0.0
+    total = squares = count = 0.0
     for k in range(len(values)):
-        off = values[k] - first  # so that a large level costs no precision
+        off = values[k] - near  # so that a large level costs no precision
         known = off if off == off else 0.0
         total, squares, count = total + known, squares + known * known, count + (off == off)
-    return first + total / count, squares / count - (total / count) ** 2, count
+    return near + total / count, squares / count - (total / count) ** 2, count
 
 
-@kernel
+@allocating_kernel
 def _add_by_value(
     values: Floats,
     example: Floats,
@@ -107,16 +111,40 @@ def _add_by_value(
     sums: Floats,
     shares: Floats,
 ) -> None:
-    length = len(example)
-    for start in range(len(sums)):
-        stretch, total, squares = values[start:], 0.0, 0.0
-        for k in range(length):
-            off = stretch[k] - example[k]
-            total, squares = total + off, squares + off * off
-        if total == total:
-            level = (total / length) ** 2
-            sums[start] += level * level_factor + (squares / length - level) * movement_factor
-            shares[start] += weight
+    """A tile of starts at a time, so that it stays in the cache and the sums stay small."""
+    length, (mean, variance, _) = len(example), _moments(example, example[0])
+    own = np.zeros(-(-length // 4) * 4)
+    own[:length] = example - mean
+    offs, products = np.zeros(_TILE + len(own)), np.empty(_TILE)
+    running = np.zeros((3, _TILE + length))
+    totals, squares, gaps = running[0], running[1], running[2]
+    for first in range(0, len(sums), _TILE):
+        count, total, square, missing = min(_TILE, len(sums) - first), 0.0, 0.0, 0.0
+        tile, own_sums, own_shares = values[first:], sums[first:], shares[first:]
+        for k in range(count + length - 1):
+            off = offs[k] = tile[k] - mean if tile[k] == tile[k] else 0.0
+            total, square, missing = total + off, square + off * off, missing + (tile[k] != tile[k])
+            totals[k + 1], squares[k + 1], gaps[k + 1] = total, square, missing
+        _correlate(offs, own, products[:count])
+        total_ends, square_ends, gap_ends = totals[length:], squares[length:], gaps[length:]
+        for k in range(count):
+            level = ((total_ends[k] - totals[k]) / length) ** 2
+            whole = (square_ends[k] - squares[k] - 2 * products[k]) / length + variance
+            found = level * level_factor + (whole - level) * movement_factor
+            known = gap_ends[k] == gaps[k]
+            own_sums[k] += found if known else 0.0
+            own_shares[k] += weight if known else 0.0
+
+
+@kernel
+def _correlate(values: Floats, example: Floats, products: Floats) -> None:
+    """Four of the example's values a pass, which spares most loads and stores."""
+    products[:] = 0.0
+    for k in range(0, len(example), 4):
+        a, b, c, d = example[k], example[k + 1], example[k + 2], example[k + 3]
+        part = values[k:]
+        for at in range(len(products)):
+            products[at] += a * part[at] + b * part[at + 1] + c * part[at + 2] + d * part[at + 3]
 
 
 @kernel

@@ -46,7 +46,7 @@ def brute_force(record, example, by):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_search_equals_a_brute_force_one(seed, by):
     random = np.random.default_rng(seed)
-    record = 3e5 + random.normal(size=(4, 900)).cumsum(axis=1)
+    record = 3e5 + random.normal(size=(4, 1500)).cumsum(axis=1)
     record[0, 100:200], record[1, 300:320], record[:, 500] = 3e5, np.nan, np.nan
     example = record[:, -30:] + random.normal(size=(4, 30)) * [[1], [9], [1], [3]]
     wanted = brute_force(record, example, by)
