@@ -225,8 +225,10 @@ def _put_steps(
         codes[row], length = _code(np.int32(steps[row] if short else 0.0), low)
         lengths[row] = length if short else 0
     for row in range(len(steps)):
-        if lengths[row]:
-            end, held = _put(words, end, held, np.int64(codes[row]), np.int64(lengths[row]))
+        code: Any = np.int64(codes[row])
+        size: Any = np.int64(lengths[row])
+        if size:
+            end, held = _put(words, end, held, code, size)
         else:
             end, held = _put_step(words, end, held, int(steps[row]), wholes[row], low)
     return end, held

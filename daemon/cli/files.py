@@ -81,13 +81,14 @@ def replay(
     tell(recording.notes)
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
-    marker = None
+    marker = follow = None
     if seed_store:
         from furnacewatch.daemon.offline.seeding import Marker, seed
 
         marker = Marker()
+        follow = marker.follow
     with progress_bar("Replaying", len(recording.lazy_rows)) as advance:
-        replayed = replay(recording, settings, name, advance, seeding=marker and marker.follow)
+        replayed = replay(recording, settings, name, advance, seeding=follow)
     notes = recording.notes
     tried = None if other is None else incidents_under(other, settings, recording, name)
     del recording  # its memory can now serve the report

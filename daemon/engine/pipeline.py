@@ -49,6 +49,8 @@ class Pipeline:
         asset = Asset(watcher, state, self.channels, self._fitter, self._on_fault)
         if self._keeps_readings:
             asset.keep_readings()
+        else:
+            state.minutes = None  # a restored block may be of other channels
         return asset
 
     def asset(self, name: str) -> Asset:

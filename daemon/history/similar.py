@@ -85,7 +85,7 @@ def search(
 
 
 def _on_grid(series: Series, origin: int, step: int, length: int) -> Floats:
-    """Channels x steps. A step without a row takes the one before, unless it lies in a gap."""
+    """Channels x steps. A step without a reading takes the one before, unless it lies in a gap."""
     if not len(series):
         return np.full((len(series.channels), length), np.nan)
     thin, grid = (
@@ -96,4 +96,7 @@ def _on_grid(series: Series, origin: int, step: int, length: int) -> Floats:
     ends = (gaps_after(thin.times) > 0) | (thin.times == thin.times[-1])
     values = thin.planes["actual"].take(rows, axis=1)
     values[:, (rows < 0) | (ends[rows] & (grid > thin.times[rows]))] = np.nan
+    if (missing := np.isnan(values)).any():
+        channels, steps = (missing[:, 1:-1] & ~missing[:, 2:]).nonzero()
+        values[channels, steps + 1] = values[channels, steps]
     return values

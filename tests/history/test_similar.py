@@ -83,6 +83,7 @@ def plant(tmp_path_factory):
         values[:, 0] = 60 + level + np.random.default_rng(size).normal(0, 0.3, 1500)
         for start in bumps:
             values[start : start + 60, 0] += size * BUMP
+        values[1430, 1] = values[1430:1440, 2] = np.nan
         driver.feed(batch_of(values.round(1), assets=[asset] * 1500))
         driver.changes.incidents.clear()
         site.keep("wall", driver, asset)
@@ -140,7 +141,8 @@ def test_an_item_is_an_example(plant):
     assert (found["channels"], found["periods"][0]["since"]) == (["L06_A"], "2026-03-01T15:40:00Z")
     assert found["periods"][0]["distance"] < found["ordinary"] / 3
     every = plant.get(SIMILAR, asset="BF1", since=stamp(1400), until=stamp(1459))
-    assert ("L06_A" in every["leading"], len(every["leading"]), every["left_out"]) == (True, 4, [])
+    assert ("L06_A" in every["leading"], len(every["leading"])) == (True, 4)
+    assert every["left_out"] == [list(WALL["channels"])[2]]
     page = plant.http.get("/history/wall/similar?item=now").text
     assert "&lt;b&gt;Scab fell" in page
     assert "0.81 at 18:40" in page

@@ -162,6 +162,8 @@ def test_an_old_asset_starts_from_its_own_model(tmp_path):
         found = site.post(ROUTE, settings={}).raise_for_status().json()
         assert (found["afresh"], found["reproduced"]) == (False, found["stored"])
         assert found["before"]["items"] == found["stored"] > 4
+        fewer = site.post(ROUTE, settings={"channels": {"b": None}}).raise_for_status().json()
+        assert {it["channels"] for it in fewer["vanish"]} == {"b"}
         assert site.post(ROUTE, since=stamp(0)).json()["afresh"]
 
 
