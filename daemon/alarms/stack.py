@@ -35,7 +35,6 @@ from furnacewatch.models.detect.spells import Timing
 from furnacewatch.models.detect.statistics import OWN, SHARED
 from furnacewatch.models.detect.track import Scored, Work
 
-_LEAST_SAMPLES = 5  # for a first reference
 _NEVER = -(2**62)
 
 
@@ -278,7 +277,7 @@ class Alarms:
     ) -> None:
         detector = self.state.detector
         if profiles and not detector.fitted:
-            detector.fit_due = _LEAST_SAMPLES
+            detector.fit_due = self.channels.settings.least_samples
         if detector.make_room():
             self.deviations.keep_pace()
         if (

@@ -198,6 +198,16 @@ def test_a_large_fleet_is_measured_on_twenty_rows_of_each_furnace_unless_told_ot
     assert (window(warmup=1000, drift={}), window(warmup=1000, drift={"window": 300})) == (800, 300)
 
 
+def test_a_furnace_is_ranked_at_once_but_has_no_outliers_until_it_has_forty_rows():
+    fleet = Fleet(0, furnaces=100, indicators=30)
+    driver = Driver(settings(fleet))
+    young, older = driver.feed(hours(fleet, 39)), driver.feed(hours(fleet, 3))
+    assert young["rank"][-100:].null_count() == 0
+    assert young["score"].is_null().all()
+    assert not incidents(driver, "outlier")
+    assert older["score"][-100:].null_count() == 0
+
+
 def test_a_grouping_that_fails_its_gate_is_not_published(fleet):
     driver, verdicts = started(fleet, min_silhouette=0.9)
     assert set(verdicts["group"].drop_nulls()) == {1}
