@@ -9,6 +9,7 @@ effect on the result. `cfnodes` explains the arrays.
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, Ints, inlined, kernel
+from furnacewatch.models.vectors import squared_distance
 
 BRANCHING = 8
 ROOT, DEPTH, LEAVES, NODES, ABSORBED, ROWS = range(6)  # the cells of `counts`
@@ -18,24 +19,13 @@ _at = np.uint64  # an unsigned index needs no check for counting from the end
 
 @inlined
 def nearest_member(places: Floats, members: Ints, node: int, rows: Floats, row: int) -> int:
-    """Which of a node's eight members is nearest to a row. One pass measures them all."""
-    of = _at(node)
-    d0 = d1 = d2 = d3 = d4 = d5 = d6 = d7 = 0.0
-    for column in range(rows.shape[1]):
-        value = rows[_at(row), column]
-        d0 += (places[_at(members[of, 0]), column] - value) ** 2
-        d1 += (places[_at(members[of, 1]), column] - value) ** 2
-        d2 += (places[_at(members[of, 2]), column] - value) ** 2
-        d3 += (places[_at(members[of, 3]), column] - value) ** 2
-        d4 += (places[_at(members[of, 4]), column] - value) ** 2
-        d5 += (places[_at(members[of, 5]), column] - value) ** 2
-        d6 += (places[_at(members[of, 6]), column] - value) ** 2
-        d7 += (places[_at(members[of, 7]), column] - value) ** 2
-    best, least = 0, d0
-    for slot, distance in enumerate((d0, d1, d2, d3, d4, d5, d6, d7)):
-        best = slot if distance < least else best
-        least = distance if distance < least else least
-    return int(members[of, _at(best)])
+    """Which of a node's members is nearest to a row."""
+    nearest, least = members[node, 0], np.inf
+    for slot in range(BRANCHING):
+        member = members[node, slot]
+        distance = squared_distance(places, member, rows, row)
+        nearest, least = member if distance < least else nearest, min(distance, least)
+    return int(nearest)
 
 
 @kernel
