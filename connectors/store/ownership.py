@@ -52,16 +52,16 @@ def claim_new(
     connection: sa.Connection, monitor: str, names: Sequence[str], shard: int, topic: str
 ) -> set[str]:
     """Claim at once, and return, those of the assets that no shard has had."""
-    known = _homes_of(connection, monitor, names)
+    known = homes_of(connection, monitor, names)
     if not (new := [name for name in names if name not in known]):
         return set()
     place = {"monitor": monitor, "shard": shard, "topic": topic}
     statement = insert(connection, homes).on_conflict_do_nothing()
     connection.execute(statement, [place | {"asset": name} for name in new])
-    return {name for name, home in _homes_of(connection, monitor, new).items() if home == shard}
+    return {name for name, home in homes_of(connection, monitor, new).items() if home == shard}
 
 
-def _homes_of(connection: sa.Connection, monitor: str, names: Iterable[str]) -> dict[str, int]:
+def homes_of(connection: sa.Connection, monitor: str, names: Iterable[str]) -> dict[str, int]:
     return _by_asset(connection, monitor, names, homes.c.shard)
 
 

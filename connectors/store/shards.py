@@ -72,6 +72,14 @@ class ShardRecord:
         query = self._select(snapshots.c.asset).where(snapshots.c.generation == PARKED)
         return set(connection.scalars(query))
 
+    def parked_states(
+        self, connection: sa.Connection, assets: Collection[str]
+    ) -> Iterator[tuple[str, bytes]]:
+        query = self._select(snapshots.c.asset, snapshots.c.state)
+        for part in in_parts(assets):
+            own = (snapshots.c.generation == PARKED) & snapshots.c.asset.in_(part)
+            yield from ((row.asset, row.state) for row in connection.execute(query.where(own)))
+
     def park(self, connection: sa.Connection, states: Mapping[str, bytes]) -> None:
         key = self.key | {"generation": PARKED}
         upsert(

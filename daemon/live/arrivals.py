@@ -59,8 +59,8 @@ class Arrivals:
 
     def unpark(self, connection: sa.Connection, names: Iterable[str]) -> None:
         """Bring back those of the assets that are parked in the store."""
-        for name in self._parking.stored.intersection(names):
-            self._bring(connection, name, self._shard.number)
+        returned = self._parking.unpark(connection, self._parking.stored.intersection(names))
+        self._inbox.deliver_earlier(connection, returned)
 
     def welcome(self, names: list[str]) -> None:
         """Add these assets to the pipeline, unless they belong to another shard."""
@@ -73,11 +73,13 @@ class Arrivals:
             return
         with shard.runtime.store.write() as connection:
             shard.record.fence(connection)
-            pipeline, unstored = self._pipeline, self._parking.unstored
+            pipeline = self._pipeline
             at_hand = ownership.claim_new(connection, monitor, fresh, shard.number, topic)
-            for name in unstored.keys() & fresh:
-                pipeline.assets[name] = snapshots.restore(pipeline, unstored.pop(name))
-                at_hand.add(name)
+            homes = ownership.homes_of(
+                connection, monitor, filter(self._parking.__contains__, fresh)
+            )
+            parked = (name for name, home in homes.items() if home == shard.number)
+            at_hand |= {asset.name for asset in self._parking.unpark(connection, parked)}
             here = [pipeline.asset(name) for name in names if name in at_hand]
             self._inbox.deliver_earlier(connection, here)
             for name in (name for name in fresh if name not in at_hand):
@@ -117,7 +119,7 @@ class Arrivals:
             asset.state.homes = []
             if asset.state.source != shard.progress.source and not shard.decoder.assembles:
                 asset.state.positions = {}  # they are offsets in another topic
-        if lost or origin != shard.number or name in self._parking.stored:
+        if lost or origin != shard.number:
             self._parking.stored.discard(name)
             shard.record.unpark(connection, [name], origin)
             # A crash before the next generation must find it here.

@@ -155,6 +155,10 @@ class AssetShard(Shard):
             self._arrivals.unpark(connection, addressed)
             self._addressed |= addressed & self.pipeline.assets.keys()
 
+    def end_checkpoint(self, connection: sa.Connection, checkpoint: Progress) -> None:
+        super().end_checkpoint(connection, checkpoint)
+        self._parking.supersede(connection, checkpoint.assets)
+
     def committed(self) -> None:
         """Read the inbox items now, so that a silent asset obeys too."""
         self._full = False
@@ -226,14 +230,10 @@ class AssetShard(Shard):
         pipeline, idle = self.pipeline, self.decoder.idle_assets()
         names = idle.intersection(dispensable(pipeline, self._parking, limit, self._heard))
         if names:
-            for name in self._parking.unstored.keys() & names:
-                pipeline.assets[name] = snapshots.restore(
-                    pipeline, self._parking.unstored.pop(name)
-                )
             with self.runtime.store.write() as connection:
                 self.record.fence(connection)
                 alarming = ownership.with_open_incidents(connection, pipeline.name)
-                self._arrivals.unpark(connection, names & alarming)
+                self._parking.unpark(connection, names & (alarming | self._parking.unstored.keys()))
                 leaving = [pipeline.assets[name] for name in pipeline.assets.keys() & names]
                 learned = {it.name for it in leaving if it.state.lifecycle.latest_version}
                 ownership.evict(connection, pipeline.name, learned)

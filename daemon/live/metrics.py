@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from importlib.metadata import version
 from itertools import product
 from typing import get_args
@@ -238,6 +239,7 @@ def _channel_labels(name: str, channel: Channel) -> dict[str, str]:
     }
 
 
+@lru_cache(1 << 14)  # each scrape has the same series as the last
 def _labels(**labels: str) -> str:
     pairs = [f'{name}="{labels[name].translate(_ESCAPES)}"' for name in sorted(labels)]
     return "{" + ",".join(pairs) + "}"

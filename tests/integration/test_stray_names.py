@@ -63,14 +63,14 @@ def test_a_parked_asset_takes_one_small_snapshot_and_forgets_nothing(kafka, tmp_
     settings, names = limited(kafka), [f"F{n}" for n in range(30)]
     config = {"command": [sys.executable, "-c", SMALL], "snapshot_interval": "1h"}
     with Daemon(tmp_path, kafka.properties(), {"wall": settings}, **config) as daemon:
-        kafka.produce(settings["topic"], hot(0, 2))
-        daemon.wait_for_rows("wall", 60)
+        kafka.produce(settings["topic"], hot(0, 1))
+        daemon.wait_for_rows("wall", 30)
         assert parked() == set(names[:25])
         assert daemon.query("SELECT max(length(state)) FROM snapshots")[0][0] < 4000
         daemon.kill()  # so that the same rows are read again
         daemon.start().wait_ready()
-        kafka.produce(settings["topic"], hot(2, 4))
-        daemon.wait_for_rows("wall", 120)
+        kafka.produce(settings["topic"], hot(1, 2))
+        daemon.wait_for_rows("wall", 60)
         assert daemon.stop() == 0
         daemon.start().wait_ready()
         assert daemon.metric("inspections_open") == 30
@@ -80,8 +80,9 @@ def test_a_parked_asset_takes_one_small_snapshot_and_forgets_nothing(kafka, tmp_
 
         kafka.delete_topic(settings["topic"])
         kafka.create_topic(name=settings["topic"])
-        kafka.produce(settings["topic"], hot(4, 10))
+        kafka.produce(settings["topic"], hot(2, 10))
         daemon.wait_for_rows("wall", 300)
+        assert daemon.stop() == 0
         assert not parked()
     assert dict(daemon.query("SELECT asset, rows FROM assets")) == dict.fromkeys(names, 10)
     items = daemon.query("SELECT asset, start FROM incidents WHERE kind = 'high_limit'")
