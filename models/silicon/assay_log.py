@@ -15,6 +15,7 @@ _LAGS = 6
 _WEEK = 168 * HOUR
 _TIME_CONSTANTS = np.array([0.5, 1.5, 4.0, 12.0, 48.0, 200.0])  # hours
 _SPANS = 12  # time constants, beyond which an assay has no weight
+_RECENCY = 0.97 ** np.arange(1, CAPACITY) + 0.02  # weights of the steps between assays
 _LEAST_SCALE = 0.01  # of the level: no laboratory repeats better
 
 # The columns of a summary. Times are in hours, and deviations are from the level.
@@ -103,14 +104,14 @@ class AssayLog:
 
 @allocating_kernel
 def _summarise(entries: Floats, times: Ints, out: Floats) -> None:
-    sums = np.empty((3, len(_TIME_CONSTANTS)))
+    work = np.empty((2, len(entries)))
     since, until, newest = 0.0, 0.0, 0.0
     for row in range(times.shape[0]):
         if row and since < times[row] <= until:
             for column in range(WIDTH):
                 out[row, column] = out[row - 1, column]
         else:
-            newest = _summary(entries, times[row], sums, out[row])
+            newest = _summary(entries, times[row], work, out[row])
             if row + 1 < times.shape[0]:
                 since, until = _unchanged(entries, times[row])
         if newest == newest:
@@ -148,10 +149,8 @@ def _unchanged(entries: Floats, now: int) -> tuple[float, float]:
     since, until = -math.inf, math.inf
     for i in range(entries.shape[0]):
         for change in (entries[i, _FROM], entries[i, _UNTIL]):
-            if change < now:
-                since = max(since, change)
-            else:
-                until = min(until, change)
+            since = change if since < change < now else since
+            until = change if now <= change < until else until
     return since, until
 
 
@@ -162,42 +161,39 @@ def _decay(x: float) -> float:
 
 
 @kernel
-def _summary(entries: Floats, now: int, sums: Floats, out: Floats) -> float:
+def _summary(entries: Floats, now: int, work: Floats, out: Floats) -> float:
     """Fills in all but the age, and returns the hour of the newest assay."""
-    sums[:], out[:] = 0.0, 0.0
-    count, newest, later_time, later_value = 0, 0.0, 0.0, 0.0
-    recency, squares, steps = 1.0, 0.0, 0.0
+    hours, values, count = work[0], work[1], 0  # of the assays that stand, newest first
     for i in range(entries.shape[0] - 1, -1, -1):
-        if not entries[i, _FROM] < now <= entries[i, _UNTIL]:
-            continue
-        time, value = entries[i, _TIME] / HOUR, entries[i, _VALUE]
-        if count == 0:
-            newest = time
-        else:
-            recency *= 0.97
-            squares += (recency + 0.02) * (later_value - value) * (later_value - value)
-            steps += recency + 0.02
-            if count <= _FIRST_LAG - _FIRST_GAP:
-                out[_FIRST_GAP + count - 1] = later_time - time
-        if count < _LAGS:
-            out[_FIRST_LAG + count] = value
-        for k in range(len(_TIME_CONSTANTS)):
-            if newest - time < _SPANS * _TIME_CONSTANTS[k]:
-                gap = (later_time - time) / _TIME_CONSTANTS[k]
-                sums[2, k] = weight = sums[2, k] * _decay(gap) if count else 1.0
-                sums[0, k] += weight * value
-                sums[1, k] += weight
-        count, later_time, later_value = count + 1, time, value
+        hours[count], values[count] = entries[i, _TIME] / HOUR, entries[i, _VALUE]
+        count += (entries[i, _FROM] < now) & (now <= entries[i, _UNTIL])
+    out[:] = 0.0 if count else math.nan
     if count == 0:
-        out[:] = math.nan
         return math.nan
-    level = sums[0, 0] / sums[1, 0]
-    out[LEVEL], out[LAST] = level, out[_FIRST_LAG]
+    level = _average(hours, values, count, _TIME_CONSTANTS[0])
+    out[LEVEL], out[LAST] = level, values[0]
+    squares = steps = 0.0
+    for i in range(count - 1):
+        squares += _RECENCY[i] * (values[i] - values[i + 1]) * (values[i] - values[i + 1])
+        steps += _RECENCY[i]
     # The first few steps say little, so the scale starts from a fifth of the level.
     guess = 0.04 * level * level / (count * count)
     out[SCALE] = max(math.sqrt((squares + guess) / (steps + 1)), _LEAST_SCALE * abs(level))
-    for lag in range(min(count, _LAGS)):
-        out[_FIRST_LAG + lag] -= level
+    for i in range(min(count - 1, _FIRST_LAG - _FIRST_GAP)):
+        out[_FIRST_GAP + i] = hours[i] - hours[i + 1]
+    for i in range(min(count, _LAGS)):
+        out[_FIRST_LAG + i] = values[i] - level
     for k in range(1, len(_TIME_CONSTANTS)):
-        out[_FIRST_AVERAGE + k - 1] = sums[0, k] / sums[1, k] - level
-    return newest
+        out[_FIRST_AVERAGE + k - 1] = _average(hours, values, count, _TIME_CONSTANTS[k]) - level
+    return float(hours[0])
+
+
+@inlined
+def _average(hours: Floats, values: Floats, count: int, time_constant: float) -> float:
+    total, weights, weight, rate = values[0], 1.0, 1.0, 1 / time_constant
+    for i in range(1, count):
+        if hours[0] - hours[i] >= _SPANS * time_constant:
+            break
+        weight *= _decay((hours[i - 1] - hours[i]) * rate)
+        total, weights = total + weight * values[i], weights + weight
+    return float(total / weights)

@@ -17,6 +17,7 @@ from furnacewatch.models.silicon.requests import LESSON, SCORING, VERDICT, Reque
 
 _STANDING = 12 * HOUR  # a verdict's forecast is checked against assays for this long
 _FIRST_WIDTH = 1.25  # of a normal distribution's interval, until there are errors to rank
+_USUAL_LIMIT = 1.3  # a scaled error, from which the search for the limits starts
 _FORECAST, _LOW, _HIGH, _BELOW, _ABOVE = range(5)  # the columns of a result
 _SCALE = 3  # a kept verdict has this after the first three of those
 
@@ -57,7 +58,7 @@ class Calibration:
         ):
             self.ratios.total = _follow(
                 requests, assays, wider, *(band or (math.nan, math.nan)),
-                tail, _FIRST_WIDTH * NormalDist().inv_cdf(1 - tail), np.empty(ERRORS),
+                tail, _FIRST_WIDTH * NormalDist().inv_cdf(1 - tail),
                 scored, standing, verdicts, self.covered.all_cells((), np.bool_),
                 self.ratios.cells(), self.ratios.total, results,
             )  # fmt: skip
@@ -74,7 +75,6 @@ def _follow(
     band_high: float,
     tail: float,
     fallback: float,
-    work: Floats,
     scored: DatedCells,
     standing: DatedCells,
     verdicts: DatedCells,
@@ -84,7 +84,8 @@ def _follow(
     results: Floats,
 ) -> int:
     """Returns the new count of ratios."""
-    ranked_at, standing_limits = -1, (0.0, 0.0)
+    ranked_at = -1
+    standing_limits = scored_limits = (-_USUAL_LIMIT, _USUAL_LIMIT)
     for i in range(len(results)):
         purpose, issued, result = requests.purposes[i], requests.issued[i], results[i]
         forecast, scale = result[_FORECAST], error_scale(assays[i, SCALE], assays[i, AGE])
@@ -92,12 +93,15 @@ def _follow(
             if purpose < SCORING and ranked_at != standing.total[0]:
                 first, ranked_at = span(standing, 2**62, ERRORS)
                 standing_limits = error_limits(
-                    standing.rows, first, ranked_at, tail, fallback, work
+                    standing.rows, first, ranked_at, tail, fallback, standing_limits
                 )
             low, high = standing_limits
             if purpose >= SCORING:
                 first, stop = span(scored, issued, ERRORS)
-                low, high = error_limits(scored.rows, first, stop, tail, fallback, work)
+                scored_limits = error_limits(
+                    scored.rows, first, stop, tail, fallback, scored_limits
+                )
+                low, high = scored_limits
             result[_LOW] = max(forecast + scale * low, 0.0)
             result[_HIGH] = max(forecast + scale * high, 0.0)
             if band_low == band_low:

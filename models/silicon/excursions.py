@@ -130,9 +130,10 @@ def chances(
 @inlined
 def _outside(ring: Singles, first: int, stop: int, below: float, above: float) -> tuple[int, int]:
     """How many of the entries from `first` to `stop` are under one limit, and over the other."""
-    start, count, n_below, n_above = first % _CAPACITY, stop - first, 0, 0
+    start, count = first % _CAPACITY, stop - first
+    n_below = n_above = np.float32(0)  # single precision fills twice as many lanes
     for part in (ring[start : start + count], ring[: max(start + count - _CAPACITY, 0)]):
         for i in range(len(part)):
-            n_below += part[i] < np.float32(below)
-            n_above += part[i] > np.float32(above)
-    return n_below, n_above
+            n_below += np.float32(part[i] < np.float32(below))
+            n_above += np.float32(part[i] > np.float32(above))
+    return int(n_below), int(n_above)

@@ -89,7 +89,9 @@ class Ridge:
 
     def effects(self, terms: Floats) -> Floats:
         """What each term adds to the forecast change."""
-        return self.scaler(terms) * self.weights
+        effects = self.scaler(terms)
+        effects *= self.weights
+        return effects
 
 
 def _solve(gram: Floats, penalties: Floats) -> Floats:

@@ -127,10 +127,17 @@ def test_the_blend_weighs_independent_errors_by_their_precision():
     assert choose_blend(examples.take(slice(20)), allowed).tolist() == [0, 0.5, 0.5, 0, 0, 0]
 
 
+@pytest.mark.parametrize("guess", [(-9.0, 9.0), (0.0, 0.0), (5.0, -5.0)])
+def test_the_limits_are_those_of_a_sort_whatever_the_guess(guess):
+    ring = np.random.default_rng(0).normal(size=120).round(1)  # with ties
+    ordered = np.sort(ring.take(range(100, 199), mode="wrap"))
+    assert error_limits(ring, 100, 199, 0.05, 9.0, guess) == (ordered[4], ordered[-5])
+
+
 @pytest.mark.parametrize("count", [19, 99, 500])
 def test_ranked_errors_cover_a_skewed_next_one_as_promised(count):
     draws = np.random.default_rng(0).exponential(size=(3000, count + 1)) - 1
-    limits = np.array([error_limits(row, 0, count, 0.05, 9.0, np.empty(count)) for row in draws])
+    limits = np.array([error_limits(row, 0, count, 0.05, 9.0, (0.0, 0.0)) for row in draws])
     covered = (limits[:, 0] <= draws[:, -1]) & (draws[:, -1] <= limits[:, 1])
     assert covered.mean() == pytest.approx(0.9, abs=0.015)
 
