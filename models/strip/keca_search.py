@@ -61,6 +61,7 @@ class KecaSearch:
         if self.learn_metric and (mixtures := self._mixtures(X[more], earlier)):
             bic, mixture = min(mixtures, key=lambda scored: scored[0])
             metric, lumpy = _metric(mixture), mixtures[0][0] - bic > _LUMPY
+            lumpy |= len(mixtures[0][1].means) > (self.n_clusters or 2)  # the model before says so
             labellings = (_labels(it, X[sample]) for _, it in mixtures)
             goal = max(likelihood(X[sample], labels, len(X)) for labels in labellings)
             goal -= _TIE if earlier is None else _RETRAIN_TIE
@@ -80,7 +81,7 @@ class KecaSearch:
         seeds = [_STARTS * self.seed + it for it in range(_STARTS if known < 2 else _STARTS // 2)]
         mixtures = []
         for count in range(least, most + 1):
-            if least < count < min(known - 1, most):
+            if count < min(known - 1, most) and count != self.n_clusters:
                 continue
             starts = [kmeans(X, np.ones(len(X)), count, seed=it, starts=1).labels for it in seeds]
             starts += [earlier] if earlier is not None and count == known else []

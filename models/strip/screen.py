@@ -53,11 +53,14 @@ class Screen:
     ids: list[int] = field(default_factory=list)  # given when the model is adopted
 
     def outliers(self, coils: Coils) -> Flags:
-        return np.asarray(np.all([it.score(coils.values) > 1 for it in self.normals], axis=0))
+        rest = np.arange(len(coils))
+        for normal in self.normals:
+            rest = rest[normal.score(coils.values[rest]) > 1]
+        return np.bincount(rest, minlength=len(coils)) > 0
 
-    def members(self, coils: Coils) -> Ints:
-        """Each coil's cluster, or -1 for an outlier."""
-        return np.where(self.outliers(coils), -1, self.labels(coils))
+    def members(self, coils: Coils, labels: Ints | None = None) -> Ints:
+        """Each coil's cluster, or -1 for an outlier. `labels` are the clusters, if known."""
+        return np.where(self.outliers(coils), -1, self.labels(coils) if labels is None else labels)
 
     def labels(self, coils: Coils) -> Ints:
         return self.keca.place(self.rows(coils)).labels
@@ -123,7 +126,7 @@ class Screen:
             return float(np.nansum(offsets.clip(-1e6, 1e6) ** 2))
 
         grades = [grade for grade, own in self.grade_clusters.items() if cluster in own]
-        return min(grades, key=distance, default=None)
+        return grades[0] if len(grades) == 1 else min(grades, key=distance, default=None)
 
 
 def fit_screen(
@@ -139,7 +142,9 @@ def fit_screen(
     members = [labels == label for label in range(len(keca.centres))]
     means = np.array([rows[chosen].mean(axis=0) for chosen in members])
     screen = Screen(encoder, keca, means, [Novelty.fit(coils.values[it]) for it in members])
-    screen.grade_clusters = _grade_clusters(coils.grades, screen.members(coils))
+    holed = np.isnan(coils.values).any(axis=1)  # their gaps can be filled better now
+    labels[holed] = screen.labels(coils.take(holed))
+    screen.grade_clusters = _grade_clusters(coils.grades, screen.members(coils, labels))
     screen.grade_values = {
         grade: np.array(centre_and_scale(coils.values[coils.grades == grade]))
         for grade in screen.grade_clusters

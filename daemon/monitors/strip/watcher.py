@@ -1,7 +1,7 @@
 """Assign each coil to a cluster, and flag the doubtful ones for a tensile test."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -91,11 +91,13 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
         "angular_separation": "Mean cosine within clusters, less that between them.",
     }
     shares_stamps = True
+    _contested: Sequence[tuple[Screen, Ints]] = ()  # the kept coils' clusters, until more come
 
     def blank_memory(self) -> StripMemory:
         return StripMemory(Ring(self.settings.history), Ring(self.settings.history))
 
     def judge(self, rows: Rows) -> None:
+        self._contested = ()
         rows = self.memory.resumption.admit(rows)
         grades = self._text(rows, self.settings.grade)
         rows.words[:, _COIL] = self._text(rows, self.settings.id)
@@ -162,7 +164,8 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
         held_out, kept = self._recent(self.settings.drift.handover), self._recent()
         rows, both = challenger.rows(kept), (challenger, incumbent)
         new, old = (_misfit(model, held_out) for model in both)
-        new_fit, old_fit = (likelihood(rows, model.labels(kept)) for model in both)
+        self._contested = [(model, model.labels(kept)) for model in both]
+        new_fit, old_fit = (likelihood(rows, labels) for _, labels in self._contested)
         gain = new_fit - old_fit
         return new <= old + _MISFIT_TOLERANCE and gain >= -_LIKELIHOOD_TOLERANCE, (
             f"{new:.1%} of {len(held_out)} held-out coils fit no cluster, against {old:.1%}; "
@@ -172,10 +175,10 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
     def adopt(self, model: Screen) -> None:
         coils = self._recent()
         if not model.ids:
-            old = self.model.members(coils) if self.model else np.full(len(coils), -1)
+            old = self._members(self.model, coils) if self.model else np.full(len(coils), -1)
             old_ids = np.array(self.model.ids if self.model else [], np.int64)
             ids, self.memory.next_id = ids_by_members(
-                old, old_ids, model.members(coils), len(model.means), self.memory.next_id
+                old, old_ids, self._members(model, coils), len(model.means), self.memory.next_id
             )
             model.ids = ids.tolist()
         budget = self.memory.budget
@@ -287,6 +290,9 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
             if len(values)
             else {}
         )
+
+    def _members(self, model: Screen, kept: Coils) -> Ints:
+        return model.members(kept, next((own for it, own in self._contested if it is model), None))
 
     def _without_cluster(self, model: Screen, latest: int) -> list[tuple[str, int]]:
         """The grades without a cluster, and how many of the latest coils each has."""
