@@ -1,6 +1,7 @@
 """Incidents from the detector's scores: which channels share a cause, and what to call it."""
 
 import math
+from collections.abc import Sized
 from itertools import pairwise
 from statistics import median
 from typing import Any
@@ -50,7 +51,10 @@ class Deviations(Episodes):
         )
 
     def is_broad(self, episode: Episode) -> bool:
-        return len(episode.columns()) > max(_BROAD_SHARE * len(self.channels), _LEAST_BROAD)
+        return self.are_many(episode.columns())
+
+    def are_many(self, columns: Sized) -> bool:
+        return len(columns) > max(_BROAD_SHARE * len(self.channels), _LEAST_BROAD)
 
     def home_of(self, track: int, column: int, row: int) -> Episode | None:
         """A local episode that has its channel, or a broad one, or the latest related one."""

@@ -123,8 +123,8 @@ class Learning:
         span = CAPACITY * max(LONGEST_SLOT, self._spacing())
         recent = [j for it in self.adjustments if now - it.time < span for j in it.steps]
         track, old = self._detector.track, ~np.isin(np.arange(len(self._channels)), recent)
-        old |= self._back()
-        track.learned[old] = track.returned[old] = 0
+        track.returned[old | self._back()] = 0  # what is left of the step may still be given back
+        track.learned[old] = 0
 
     def _back(self) -> Flags:
         track = self._detector.track
@@ -133,8 +133,9 @@ class Learning:
     def review(self, trail: Trail, now: int, rows: int) -> list[str]:
         """Learn the changes that have lasted, and say what changed.
 
-        On a stave or a channel of high priority, a larger change must last longer. A stop starts
-        the count again, or a blow-down and the blow-in after it would add up to a new normal.
+        A larger change must last longer, above all on a stave or a channel of high priority, and
+        a broad one three times as long. A stop starts the count again, or a blow-down and the
+        blow-in after it would add up to a new normal.
         """
         told = []
         for episode in list(self._deviations.state.episodes):
@@ -147,6 +148,8 @@ class Learning:
             lasted, hits = (max(spell[name] for spell in spells) for name in ("lasted", "hits"))
             matters = any(self._matters[j] for j in episode.columns())
             longer = score**2 if matters else score if episode.peak >= _GROSS else 1
+            if self._deviations.are_many({it.column for it in episode.parts if it.active}):
+                longer = max(longer, _GROSS)
             patience = min(self._hold, self._lasting * longer)
             unbroken = lasted if lasted >= self._hold else min(lasted, now - self._detector.settled)
             if score > 1 and hits >= _LEAST_ROWS and unbroken >= patience:
@@ -168,9 +171,8 @@ class Learning:
         columns = np.flatnonzero(free & (np.abs(side) > 0.5)).tolist()
         step = detector.offset(deviations[None], columns)
         step = step.clip(np.minimum(-learned, returned), np.maximum(-learned, returned))
-        # If the row does not bear the move out, its score must be free to open an incident.
-        over = free & (np.abs(side) > 1) & (step * side <= 0)
-        learned[:], returned[:] = np.where(over, 0, [learned + step, returned - step])
+        step *= step * side > 0  # or the row does not bear the move out, and its score stands
+        learned[:], returned[:] = learned + step, returned - step
         columns = np.flatnonzero(step).tolist()
         detector.move(step, now + 1, columns)
         if self._back()[columns].any():

@@ -259,7 +259,8 @@ class Alarms:
                     (start, stop),
                     waiting,
                 )
-            if why == scores.REVIEW_DUE:
+            due = now >= detector.progress["review_at"][0] and out.rows[last] > 1
+            if why in (scores.RETURNED, scores.REVIEW_DUE) and due:
                 detector.progress["review_at"] = now + self.learning.review_every
                 for change in (
                     self.learning.review(stretch.trail(last), now, timing.first_row + stop)

@@ -9,6 +9,7 @@ from furnacewatch.models.arrays import Array, Flags, Floats, Ints, inlined, kern
 OPENED, GREW, ENDED, ANOTHER = range(1, 5)  # a spell's news
 _GROWTH = 1.15  # of the peak, or twice a length of hours: then its evidence is gathered again
 _PLAIN = 1.5  # a peak that is no graze
+_LONGEST = 3  # minutes that one row's excess counts for
 _HOVERING = 0.1  # a row inside the deadband counts as this much of a calm one
 _MINUTE_MS, _HOUR_MS = 60_000, 3_600_000
 
@@ -84,10 +85,11 @@ def follow_spells(
         for track in range(tracks):
             for j in range(channels):
                 score, spell = abs(scores[row, track, j]), spells[track, j]
-                if spell.open and score == score:
+                if spell.hits and score == score:
                     unseen = timing.elapsed[row] - timing.steps[row] - spell.seen
                     if unseen > debounce.unseen_ms or (spell.touchy and score > spell.ceiling):
-                        spell.news, news = ANOTHER, True
+                        spell.news, spell.hits = ANOTHER * spell.open, spell.hits * spell.open
+                        news |= spell.open
         if news:
             return row
         for track in range(tracks):
@@ -128,7 +130,8 @@ def _extend(
         spell.changed_row = number
     spell.start, spell.end = min(spell.start, time), max(spell.end, time)
     spell.hits, spell.calm, spell.until = spell.hits + 1, 0.0, timing.elapsed[row]
-    spell.excess += (abs(score) - 1) * _share(row, timing, _MINUTE_MS, spell)
+    minutes = _LONGEST if timing.continuous else 1
+    spell.excess += (abs(score) - 1) * minutes * _share(row, timing, minutes * _MINUTE_MS, spell)
     spell.score, spell.peak = score, max(spell.peak, abs(score))
 
 

@@ -19,9 +19,9 @@ class Rule(NamedTuple):
 
 # In the order of the statistics.
 RULES = [
-    Rule(4.8, 5.0, 8.0, 0.33),
+    Rule(4.8, 10.0, 8.0, 0.9),
     Rule(4.3, 6.0, 10.0, 0.33),
-    Rule(6.4, 5.0, 2.5, 0.33),
+    Rule(6.4, 5.0, 2.5, 0.9),
     Rule(3.9, 5.0, 2.5, 0.33),
     Rule(4.4, 0.0, 2.0, 0.33),
     Rule(7.5, 2.0, 15.0, 0.2),
@@ -33,6 +33,7 @@ MOST_DOUBT = 12.0
 FEWEST_INDEPENDENT = 4.0  # samples; a trend would otherwise count as one, and hide all that follows
 MOST_NUISANCE = 3.0  # times the limit, to which recurring peaks can raise it
 _USUAL_CHANNELS = 32
+KIN_PEAK = 5.0  # deviations, up to which a peer's peak counts: beyond it the upset was its own
 _BY_CHANCE = 0.4  # deviations by which the highest peak of a whole wall exceeds a few channels'
 
 
@@ -95,7 +96,10 @@ def _recurring(peaks: Singles, kin: Array, alike: Floats) -> Array:
         return np.zeros_like(peaks[:, 0])
     own = np.ascontiguousarray(peaks.transpose(3, 0, 2, 1))  # channels, sides, statistics, time
     wall = own[alike > 0].max(axis=0, initial=0) - _BY_CHANCE
-    pooled = np.maximum(own[kin].max(axis=0), np.multiply.outer(alike.astype(np.float32), wall))
+    pooled = np.maximum(
+        np.maximum(own, own[kin].max(axis=0).clip(max=KIN_PEAK)),
+        np.multiply.outer(alike.astype(np.float32), wall),
+    )
     # A large step is always news, however often the other channels make one.
     pooled[:, :, LEVEL_NOW] = own[:, :, LEVEL_NOW]
     return np.sort(pooled)[..., -REPEATS].transpose(1, 2, 0)

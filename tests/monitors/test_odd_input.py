@@ -114,7 +114,7 @@ def test_a_lone_channel_that_was_constant_is_learned_once_it_varies():
     values[:1500] = 50
     verdicts = replay_arrays({"kind": "profile", "channels": ["a"]}, batch_of(values)).verdicts
     assert set(verdicts["state"][1000:]) == {"monitoring"}
-    assert verdicts["score"][2700:].is_between(1e-6, 1).mean() > 0.98
+    assert verdicts["score"][2500:].is_between(1e-6, 1).mean() > 0.98
 
 
 def test_incidents_do_not_stretch_the_score_axis():
