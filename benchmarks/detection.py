@@ -1,4 +1,4 @@
-"""The figures of docs/detector.md: python -m benchmarks.detection [PART...] [--data DIR].
+"""The figures of docs/methods/detector.md: python -m benchmarks.detection [PART...] [--data DIR].
 
 The monitor runs through `replay`, with default settings but for those named here.
 """
@@ -14,6 +14,8 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import detection_peers as peers
+from benchmarks import planted as real
+from benchmarks.slow_walls import WALLS
 from furnacewatch.connectors.simulator.wall import Wall
 from furnacewatch.connectors.simulator.wall_events import DAY, SENSOR_FAILURES
 from furnacewatch.daemon.engine.replay import replay
@@ -53,42 +55,68 @@ def furnace(options):
     )
 
 
-def skab(options):
-    truth, found = [], {"furnacewatch": [], "per-channel residual": [], "always alarming": []}
-    for path in sorted((options.data / "skab").glob("*.csv")):
+def show(name, figures):
+    print(f"{name}: {', '.join(f'{value:.3g} {what}' for what, value in figures.items())}")
+
+
+def planted(options):
+    for detect in (real.furnacewatch, real.baseline)[: 1 if options.alone else None]:
+        rows = {it: real.measure(it(options.data), range(3), detect) for it in real.PLANTS}
+        for plant, figures in rows.items():
+            show(f"{detect.__name__}, {plant.__name__}", figures)
+        show("  mean", pl.DataFrame(list(rows.values())).mean().row(0, named=True))
+
+
+def slow_walls(options):
+    for name, wall in WALLS.items():
+        show(name, wall.measure(range(5)))
+
+
+def skab_figures(data, detect=None):
+    """`detect` flags rows as a peer would. Without it the monitor does."""
+    truth, flags = [], []
+    for path in sorted((data / "skab").glob("*.csv")):
         chosen = FileOptions(ignore=["anomaly", "changepoint"], set=["warmup=400"])
         settings, recording = load(path, chosen)
-        truth.append(pl.read_csv(path, separator=";")["anomaly"].to_numpy()[400:] > 0)
-        found["furnacewatch"].append(outliers_of(replay(recording, settings))[400:])
-        scores = peers.channel_residual(recording.rows.values, 400)[400:]
-        found["per-channel residual"].append(scores > 1)
-        found["always alarming"].append(scores > -1)
-    truth = np.concatenate(truth)
-    for name, parts in found.items():
-        flags = np.concatenate(parts)
-        f1 = 2 * (flags & truth).sum() / (flags.sum() + truth.sum())
-        print(f"{name}: F1 {f1:.3f} at {flags[~truth].mean():.1%} false alarms")
+        truth += (pl.read_csv(path, separator=";")["anomaly"][400:] > 0).to_list()
+        found = (
+            detect(recording.rows.values) if detect else outliers_of(replay(recording, settings))
+        )
+        flags += found[400:].tolist()
+    truth, flags = np.array(truth), np.array(flags)
+    f1 = 2 * (flags & truth).sum() / (flags.sum() + truth.sum())
+    return {"F1": f1, "% false alarms": 100 * flags[~truth].mean()}
+
+
+def skab(options):
+    show("furnacewatch", skab_figures(options.data))
+    residual = skab_figures(options.data, lambda rows: peers.channel_residual(rows, 400) > 1)
+    show("per-channel residual", residual)
+    show("always alarming", skab_figures(options.data, lambda rows: np.ones(len(rows), bool)))
 
 
 def frozen_monitor(rows, warmup):
     return plain(rows, warmup=warmup, learn=False).verdicts["score"].fill_null(0).to_numpy()
 
 
+def tep_figures(data, peer=None):
+    """A peer's limit is chosen afterwards, for 1% false alarms. The monitor has its own."""
+    training = np.loadtxt(data / "tep/d00.dat").T
+    runs = (np.loadtxt(data / f"tep/d{fault:02}_te.dat") for fault in range(11))
+    normal, *faulty = (
+        (peer or frozen_monitor)(np.vstack([training, it]), 500)[500:] for it in runs
+    )
+    limit = np.quantile(normal, 0.99) if peer else 1
+    caught = [(scores[160:] > limit).mean() for scores in faulty]
+    false = 100 * (normal > limit).mean()
+    return {"flagged": np.mean(caught), "of fault 10": caught[-1], "% false alarms": false}
+
+
 def tep(options):
-    training = np.loadtxt(options.data / "tep/d00.dat").T
-    runs = [np.loadtxt(options.data / f"tep/d{fault:02}_te.dat") for fault in range(11)]
+    show("furnacewatch", tep_figures(options.data))
     others = (peers.smoothed_mahalanobis, peers.centre_distance, peers.half_space_trees)
-    for detector in (frozen_monitor, *others)[: 1 if options.alone else None]:
-        normal, *faulty = (detector(np.vstack([training, run]), 500)[500:] for run in runs)
-        caught = np.array([(scores[160:] > np.quantile(normal, 0.99)).mean() for scores in faulty])
-        name = "furnacewatch" if detector is frozen_monitor else detector.__name__
-        print(f"{name}: {caught.mean():.3f} detected; by fault {caught.round(2).tolist()}")
-        if detector is frozen_monitor:
-            flagged = np.array([(scores[160:] > 1).mean() for scores in faulty])
-            print(
-                f"  by `outlier`: {flagged.mean():.3f}, fault 10 {flagged[-1]:.3f}, "
-                f"at {(normal > 1).mean():.1%} false alarms"
-            )
+    for peer in () if options.alone else others:
+        show(peer.__name__, tep_figures(options.data, peer))
 
 
 def hot_spots(options):
@@ -226,7 +254,8 @@ def speed(options):
         )
 
 
-PARTS = (furnace, skab, tep, hot_spots, steady, changes, failures, names, creep, speed)
+PARTS = (planted, slow_walls, furnace, skab, tep)
+PARTS += (hot_spots, steady, changes, failures, names, creep, speed)
 
 
 def main():

@@ -64,3 +64,29 @@ def nearest_centre_residuals(rows, warmup, k):
     model = KMeans(k, n_init=3, random_state=0).fit(rows[:warmup])
     residuals = rows - model.cluster_centers_[model.predict(rows)]
     return np.abs(residuals) / residuals[:warmup].std(axis=0) / 5
+
+
+def level_and_residual(rows, warmup, reference=3000, lag=150, every=144):
+    """Each channel's level and regression residual, scaled by their quantiles. The limit is 4.5."""
+
+    def scale(values):
+        low, middle, high = np.quantile(values, [0.02, 0.5, 0.98], axis=0)
+        return middle, (high - low) / 4.1
+
+    scores, identity = np.zeros(rows.shape), np.eye(rows.shape[1])
+    for start in range(warmup, len(rows), every):
+        first = max(start - lag - reference, 0)
+        known, new = slice(start - lag - first), slice(start - first, None)
+        block = rows[first : start + every]
+        middle, width = scale(block[known])
+        scaled = (block - middle) / np.maximum(width, 0.3 * block[known].std(axis=0) + 1e-9)
+        tame = scaled.clip(-3, 3)
+        mean, precision = tame[known].mean(axis=0), np.cov(tame[known].T) + 0.05 * identity
+        precision = np.linalg.inv(precision)
+        implied = (tame - mean) @ (identity - precision / np.diag(precision))
+        residuals = smooth(scaled - mean - implied, 0.2)
+        middle, width = scale(residuals[known])
+        level = np.abs(smooth(scaled, 0.3)[new])
+        residual = np.abs(residuals[new] - middle) / np.maximum(width, 0.3)
+        scores[start : start + every] = np.clip(0.7 * residual, level, 2.5 * level)
+    return scores

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
+from benchmarks.detection_peers import level_and_residual
 from tests.monitors.harness import START, batch_of, replay_arrays
 from tests.monitors.walls import outliers_of
 
@@ -100,16 +102,35 @@ def furnacewatch(plant, values):
     return items, outliers_of(replayed)
 
 
+def baseline(plant, values):
+    """The same from a plain detector. Channels that pass its limit together are one item."""
+    settled = np.flatnonzero(pl.Series(plant.on).cast(int).rolling_min(12, min_samples=1))
+    filled = pl.DataFrame(values, nan_to_null=True).select(pl.all().forward_fill().backward_fill())
+    scores = level_and_residual(filled.to_numpy()[settled], WARMUP)
+    over = lfilter(np.ones(3), [1], scores > 4.5, axis=0) >= 3
+    spells, items, seen = np.cumsum(scores < 2.7, axis=0), [], set()
+    for row, column in zip(*over.nonzero(), strict=True):
+        if (spell := (column, spells[row, column])) not in seen:
+            seen.add(spell)
+            if not items or settled[row] - items[-1][0] > 6:
+                items.append((settled[row], []))
+            items[-1][1].append(plant.names[column])
+    return items, over.any(axis=1)
+
+
 def names(items, fault):
     return any(fault.start <= row < fault.end and fault.channel in named for row, named in items)
 
 
-def measure(plant, seeds, detect=furnacewatch):
-    """The share of each shape that is caught, and the alarm load on the untouched rows."""
+def measure(plant, seeds, detect=furnacewatch, share=1.0):
+    """The share of each shape that is caught, and the alarm load on the untouched rows.
+
+    Each seed makes about a hundred faults, or that `share` of them.
+    """
     usual, flags = detect(plant, plant.values)
     caught = {shape: [] for shape in SHAPES}
     for random in map(np.random.default_rng, seeds):
-        for _ in range(max(LEAST_COPIES, LEAST_ROWS // len(plant.times))):
+        for _ in range(round(share * max(LEAST_COPIES, LEAST_ROWS // len(plant.times)))):
             values, faults = with_faults(plant, random)
             items = detect(plant, values)[0]
             for fault in faults:

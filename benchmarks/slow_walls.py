@@ -99,6 +99,15 @@ class SlowWall:
             )
         return found
 
+    def measure(self, seeds, faults=True):
+        """The mean load, and the share of seeds in which each fault is found in time."""
+        rows = []
+        for seed in seeds:
+            values = self.readings(seed)
+            found = self.in_time(values, seed) if faults and self.scan == 1 else {}
+            rows.append(self.load(values) | {f"% {it} in time": 100 * found[it] for it in found})
+        return {name: np.mean([row[name] for row in rows]) for name in rows[0]}
+
 
 WALLS = {
     "calm": SlowWall(),

@@ -22,8 +22,8 @@ RULES = [
     Rule(4.8, 10.0, 8.0, 0.9),
     Rule(4.3, 6.0, 10.0, 0.33),
     Rule(6.4, 5.0, 2.5, 0.9),
-    Rule(3.9, 5.0, 2.5, 0.33),
-    Rule(4.4, 0.0, 2.0, 0.33),
+    Rule(3.9, 5.0, 3.5, 0.33),
+    Rule(4.2, 0.0, 3.5, 0.33),
     Rule(7.5, 2.0, 15.0, 0.2),
 ]
 # A peak of 5 deviations that keeps recurring raises a limit to 2 x (5 - 0.3).

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from benchmarks.slow_walls import SlowWall
 from tests.alarms.staves import items
 from tests.monitors.harness import START, Driver, batch_of
+from tests.monitors.walls import incidents_of
 
 DAY = 1440
 NAMES = [f"x{column}" for column in range(8)]
@@ -100,6 +102,43 @@ def test_the_days_before_and_after_a_stop_do_not_add_up_to_a_new_normal():
     early, late = (watch(values[:rows], running=running) for rows in (12 * DAY, None))
     assert not any("learned" in it.summary for it in since_the_fault(early))
     assert any("learned" in it.summary for it in since_the_fault(late))
+
+
+def test_what_is_amiss_after_a_long_stop_is_a_new_item():
+    values = np.c_[plant(13), np.ones(13 * DAY)]
+    values[10 * DAY :, 0] += 10
+    values[10 * DAY + 300 : 12 * DAY, -1] = 0
+    before, after = since_the_fault(watch(values, running={"channel": "blast", "above": 0.5}))
+    assert (before.end, after.start) == pytest.approx((10 * DAY + 300, 12 * DAY + 200), abs=210)
+    assert (after.channels, after.end) == (["x0"], None)
+
+
+def test_a_broad_change_stands_three_times_as_long_before_it_is_learned():
+    values = plant(14)
+    values[10 * DAY :] += 25
+    (item,) = since_the_fault(watch(values))
+    assert "learned" in item.summary
+    assert item.end == pytest.approx(13 * DAY, abs=60)
+
+
+def test_a_slow_return_from_a_learned_level_is_no_new_item():
+    values = plant(24)
+    values[10 * DAY :, 0] += np.interp(np.arange(14 * DAY), (4 * DAY, 8 * DAY), (10, 0))
+    (item,) = since_the_fault(watch(values))
+    assert "learned" in item.summary
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+def test_a_wall_that_wanders_is_not_taken_for_one_with_distinct_profiles(seed):
+    wall = SlowWall(days=2)
+    (asset,) = wall.watch(wall.readings(seed)).pipeline.assets.values()
+    assert len(asset.watcher.alarms.state.detector.centres) == 1
+
+
+def test_peel_offs_that_recur_all_over_a_wall_are_learned_for_each_stave():
+    wall = SlowWall(days=20, scan=5, peel_offs=0.15)
+    starts = [it.start / DAY for it in incidents_of(wall.watch(wall.readings(1)))]
+    assert sum(it > 10 for it in starts) <= 5  # of about 48
 
 
 def test_a_utility_with_two_usual_levels_is_learned():

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from furnacewatch.models.columns import column_quantiles, mean_squares
-from furnacewatch.models.detect import statistics
+from furnacewatch.models.detect import sensors, statistics
 from furnacewatch.models.detect.detector import Detector
 from furnacewatch.models.detect.expectation import locate_rows, predict_rows
 from furnacewatch.models.detect.peers import find_peers
@@ -13,6 +13,7 @@ from furnacewatch.models.detect.rise import Rise
 from furnacewatch.models.detect.scores import TIMELY, score_rows
 from furnacewatch.models.detect.spells import ENDED, SPELL, Debounce, Timing, follow_spells
 from furnacewatch.models.detect.track import Scored, Work
+from furnacewatch.models.wall import runs
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
 MINUTE = 60_000
@@ -96,7 +97,7 @@ def test_a_rows_score_is_its_highest_statistic_over_the_limit(seed):
     detector.calm(list(range(6)))
     detector.schedule()
     it, sample = detector.reference, detector.sample
-    rows, times = rows[600:], times[600:]
+    rows, times = 0.6 * rows[600:], times[600:]  # calm, so that no channel is set aside
     level = (rows - detector.track.origin) * it.gain - it.centres[0]
     residual = (level - level @ matrix_of(it.peers, it.weights) - it.bias) / it.spread
     out = Scored(np.zeros(100), *np.zeros((2, 100, 2, 6)), np.zeros(100, bool))
@@ -114,9 +115,19 @@ def test_a_rows_score_is_its_highest_statistic_over_the_limit(seed):
     levels = [(level, statistics.LEVEL_NOW), (mean, statistics.LEVEL), (mean, statistics.CREEP)]
     shared = np.max([over(*pair) for pair in levels], axis=0)
     assert abs(out.channels[:, statistics.SHARED]) == pytest.approx(shared, abs=1e-3)
-    usual = abs(level).max(axis=1) < 3
-    least = over(residual, statistics.RESIDUAL_NOW)[usual]
-    assert (abs(out.channels[usual, statistics.OWN]) >= least - 1e-3).all()
+    mean = averaged(residual, 1 / 5)
+    change = mean - averaged(averaged(residual, 1 / 40), 1 / 40)
+    supported = np.maximum(mean * np.sign(change - it.middle[statistics.CHANGE]), 0) / 3
+    sizes, size = abs(residual) - 0.8, [0]
+    for row in sizes:
+        size.append(size[-1] + np.where(row < 0.8, 1 / 3, 1 / 5) * (row - size[-1]))
+    own = [
+        over(residual, statistics.RESIDUAL_NOW),
+        over(mean, statistics.RESIDUAL),
+        np.minimum(over(change, statistics.CHANGE), supported),
+        over(np.minimum(size[1:], averaged(sizes, 1 / 32)), statistics.UNREST),
+    ]
+    assert abs(out.channels[:, statistics.OWN]) == pytest.approx(np.max(own, axis=0), abs=1e-3)
     assert out.rows == pytest.approx(abs(out.channels).max(axis=(1, 2)))
 
 
@@ -140,3 +151,62 @@ def test_a_rise_is_the_slope_of_a_ramp_at_any_scan(seed):
     times = np.cumsum(np.random.default_rng(seed).integers(500, 30_000, 300))
     rates = Rise.blank(1).rates(7 * times[:, None] / MINUTE, times, np.ones(300, bool))
     assert rates[times > times[0] + 3 * MINUTE] == pytest.approx(7)
+
+
+def streaks(flags):
+    """For each cell, how many rows in a row have been true."""
+    rows = np.arange(1, len(flags) + 1)[:, None]
+    return rows - np.maximum.accumulate(np.where(flags, 0, rows))
+
+
+def test_a_sensor_fails_after_so_many_missing_impossible_equal_or_leaping_readings(seed):
+    random = np.random.default_rng(seed)
+    values = random.normal(70, 1, (600, 6))
+    spans = [slice(start, start + 40) for start in 300 + 50 * random.permutation(5)]
+    values[spans[0], 0], values[spans[1], 1], values[spans[2], 2] = np.nan, 3276.7, 5000
+    values[spans[3], 3] = 70.5
+    values[spans[4], 4] += np.tile([40, 0], 20)
+    bounds, times = np.zeros(6, sensors.BOUNDS), MINUTE * np.arange(600)
+    bounds["high"], bounds["hot"], bounds["patience"] = 4000, np.nan, 1
+    cells = (np.zeros(values.shape, it) for it in (float, float, np.uint8, np.int64))
+    out = sensors.Health(*cells, *np.zeros((2, 600), bool))
+    sensors.check_sensors(
+        values, times, np.full(600, MINUTE), np.ones(600, bool), True, -1, 0.0, bounds,
+        sensors.blank_sensors(6), out,
+    )  # fmt: skip
+
+    moves = abs(np.diff(values, axis=0, prepend=np.nan))
+    expected = {
+        sensors.SILENT: streaks(np.isnan(values)) >= 20,
+        sensors.OPEN_CIRCUIT: streaks(values == 3276.7) >= 3,
+        sensors.OUT_OF_RANGE: streaks(values > 4000) >= 3,
+        sensors.FROZEN: (streaks(moves == 0) >= 12) & (values < 3000),
+        sensors.ERRATIC: streaks(moves > 20) >= 4,
+    }
+    for fault, cells in expected.items():
+        assert cells.any()
+        assert np.array_equal(out.faults % sensors.HOT == fault, cells), sensors.FAULTS[fault]
+    assert np.array_equal(out.readings, np.where(values < 3000, values, np.nan), equal_nan=True)
+
+
+def test_rows_go_to_the_nearest_profile_and_each_run_has_its_rows_mean_and_variance(seed):
+    random = np.random.default_rng(seed)
+    centres = random.normal(0, 8, (3, 10))
+    rows = centres[random.integers(3, size=10).repeat(30)] + random.normal(size=(300, 10))
+    ids, state = np.array([4.0, 5, 6, 0]), runs.Runs.blank(10)
+    model = runs.Scaled(np.zeros(10), np.ones(10, np.float32), centres.astype(np.float32), ids, 4.0)
+    state.fill(state.kept)
+    state.place["length_ms"], state.place["ask_at_ms"] = 8 * MINUTE, 2**62
+    found, every, start = np.zeros((300, 1)), np.ones(300, bool), 0
+    rest = (state.place, np.zeros(4), state.sums, state.kept, np.zeros((4, 33), np.float32), found)
+    while start < 300:
+        timing = (MINUTE * np.arange(300), np.full(300, MINUTE), every, every)
+        start, _ = runs.follow_rows(rows, *timing, start, model, *rest)
+
+    nearest = ((rows[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+    assert np.array_equal(found[:, 0], ids[nearest])
+    weights, means, squares = state.leaves()
+    parts = np.split(rows, weights.cumsum().astype(int))[:-1]
+    assert weights.sum() + state.place["run_rows"] == 300
+    assert means == pytest.approx(np.array([it.mean(axis=0) for it in parts]))
+    assert squares == pytest.approx(np.array([it.var(axis=0) * len(it) for it in parts]), abs=1e-3)
