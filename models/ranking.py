@@ -3,6 +3,9 @@
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Floats, Ints, kernel
+from furnacewatch.models.columns import zeroed
+
+_LARGEST = 1e300
 
 
 def medians(X: Array, axis: int = 0) -> Floats:
@@ -32,7 +35,10 @@ def weighted_means(X: Floats, weights: Floats) -> Floats:
     """Each row's mean under signed weights. A missing value's weight goes to the others."""
     totals = ~np.isnan(X) @ np.abs(weights)
     means: Floats = np.divide(
-        np.nan_to_num(X) @ weights, totals, np.full(len(X), np.nan), where=totals > 0
+        zeroed(X).clip(-_LARGEST, _LARGEST) @ weights,
+        totals,
+        np.full(len(X), np.nan),
+        where=totals > 0,
     )
     return means
 
@@ -51,9 +57,10 @@ def shared_by_peers(changes: Floats, groups: Ints) -> Floats:
     It takes three, since the median of two is half one's own.
     """
     shared = np.zeros(changes.shape)
-    for members in [np.ones(len(groups), bool), *(groups == np.unique(groups)[:, None])]:
-        known = np.count_nonzero(~np.isnan(changes[members]), axis=0) >= 3
-        shared[members] = np.where(known, medians(changes[members]), shared[members])
+    for own in (np.ones((1, len(groups)), bool), groups == np.unique(groups)[:, None]):
+        tables = np.where(own[:, :, None], changes, np.nan)  # sets of peers x rows x columns
+        known, sets = (tables == tables).sum(axis=1) >= 3, own.argmax(axis=0)
+        shared = np.where(known[sets], medians(tables, axis=1)[sets], shared)
     return shared
 
 

@@ -9,6 +9,7 @@ from furnacewatch.daemon.monitors.fleet.furnace import Furnace, stacked
 from furnacewatch.daemon.monitors.fleet.scoring import Scoring, finding
 from furnacewatch.daemon.monitors.fleet.settings import PERIODS_KEPT, RANK_FALL, Settings
 from furnacewatch.models.arrays import Flags, Floats, Ints
+from furnacewatch.models.columns import zeroed
 from furnacewatch.models.ranking import medians, shared_by_peers
 
 # Among enough furnaces, a fall must also stand out from their changes.
@@ -44,11 +45,11 @@ class Falls:
         whole = np.array([[len(rows) == span] for rows in earlier])
         baselines = np.where(np.isnan(baselines) & whole, before - shared, baselines)
         expected = np.array([before + shared_by_peers(recent - before, groups), baselines + shared])
-        losses = np.nan_to_num([-self.scoring.scores(recent - it) for it in expected])
+        losses = zeroed(np.array([-self.scoring.scores(recent - it) for it in expected]))
         falls = losses / np.array([[self._limit(recent - it)] for it in (before, baselines)])
 
         # A fall must not become normal, so a baseline stands still while its furnace is below it.
-        steps = np.nan_to_num(recent - expected[1]) * (falls[1] < _RECOVERED)[:, None] / _MEMORY
+        steps = zeroed(recent - expected[1]) * (falls[1] < _RECOVERED)[:, None] / _MEMORY
         renewed[:, columns] = baselines + steps
         for row, (furnace, slow) in enumerate(zip(active, falls.argmax(0).tolist(), strict=True)):
             furnace.baseline, fall = renewed[row], falls.item(slow, row)

@@ -1,6 +1,8 @@
 """What the fleet remembers of one furnace."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median
 
 import numpy as np
 
@@ -73,10 +75,10 @@ class Furnace:
         """Whether it has missed many reports, by its own rhythm. A first one is taken as daily."""
         if not len(self.times):
             return True
-        if now - int(self.times.get(self.times.total - 1)) <= _LEAST_SILENCE:
+        if now - self.times.item(self.times.total - 1) <= _LEAST_SILENCE:
             return False
-        times = self.times.last(_MISSED_REPORTS)
-        rhythm = np.median(np.diff(times)) if len(times) > 1 else DAY_MS
+        times = self.times.last(_MISSED_REPORTS).tolist()
+        rhythm = median([later - it for it, later in pairwise(times)] or [DAY_MS])
         return bool(now - times[-1] > _MISSED_REPORTS * rhythm)
 
     def rows_in_group(self) -> int:

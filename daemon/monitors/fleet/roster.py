@@ -66,7 +66,7 @@ class Roster:
     def call(self, now: int, journal: Journal) -> None:
         """Take silent furnaces out of the ranking, and bring back those that report again."""
         for furnace in list(self.furnaces.values()):
-            silent = furnace.has_stopped(now) and not furnace.heard
+            silent = not furnace.heard and furnace.has_stopped(now)
             if silent and not furnace.silent:
                 reason = "it has stopped reporting, and is not ranked until it resumes"
                 journal.event(now, "silent", reason, asset=furnace.name)
