@@ -13,8 +13,8 @@ from benchmarks.processes import store_megabytes
 from tests.servers.process import wait_until
 
 CROWD = 10_000
-WARMUP = 200  # rows; the default would be ten million records before the trial begins
-RATE = 1000  # records a second from the crowd
+WARMUP = 60  # rows; the default would be ten million records before the trial begins
+RATE = 500  # records a second from the crowd, so that a scan takes 20 s
 
 
 def _named(rows, assets):
@@ -49,8 +49,10 @@ def first_fits(kafka, crowd=CROWD):
     rows, new = Load(assets=1).records(20_000), range(PARTITIONS, PARTITIONS + crowd)
     with running(kafka, Load(), settings={"warmup": WARMUP}) as (daemon, feeder):
         feeder.push(_named(rows[:1000], range(PARTITIONS)))
-        for first in range(0, WARMUP - 1, 50):
-            feeder.push(_named(rows[first : min(first + 50, WARMUP - 1)], new))
+        for first in range(0, crowd, 1000):
+            feeder.push(
+                [it for at in new[first : first + 1000] for it in _named(rows[: WARMUP - 1], [at])]
+            )
         daemon.wait_for_rows("wall", feeder.sent, 600)
         producer = Producer({"bootstrap.servers": kafka.bootstrap, "linger.ms": 0})
         sent, delays, done = {}, [], threading.Event()

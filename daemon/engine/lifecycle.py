@@ -122,7 +122,9 @@ class Lifecycle:
         pending = self.state.pending
         assert pending is not None
         if self._fit is None:
-            if not self._fitter.has_time():
+            # An asset that is being watched never waits behind the first fits of others.
+            can_wait = self._watcher.model is None or pending.rows_left > 0
+            if can_wait and not self._fitter.has_time():
                 return
             self._fit = self._fitter.submit(Job(self._settings, pending.training, pending.seed))
         if pending.rows_left <= 0 and self._fit.done():

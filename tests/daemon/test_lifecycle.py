@@ -110,17 +110,18 @@ def test_a_late_fit_holds_the_rows_past_the_handover_and_changes_no_verdict():
     assert pl.concat(tables).drop("position").equals(Timeline().feed(values).drop("position"))
 
 
-def test_fits_that_are_out_of_time_wait_their_turn_and_change_no_verdict():
+def test_only_a_first_fit_holds_rows_for_its_turn_and_no_verdict_changes():
     values, fitter = [5] * 20 + [50] * 40, fits.PacedFitter()
     timeline = Timeline(fitter)
     fitter.allow(0)
+    Timeline(fitter).feed(values[:21])  # another asset uses the time up
     tables = [timeline.feed(values)]
-    assert (len(tables[0]), timeline.pipeline.held_rows) == (45, 15)
+    assert (len(tables[0]), timeline.pipeline.held_rows) == (20, 40)
     assert not list(timeline.pipeline.release())
     fitter.allow(0)
     tables += map(verdicts_table, timeline.pipeline.release())
     assert pl.concat(tables).drop("position").equals(Timeline().feed(values).drop("position"))
-    assert not timeline.pipeline.held_rows
+    assert timeline.asset.state.lifecycle.version == 2
 
 
 def test_pin_unpin_retrain_and_roll_back():
