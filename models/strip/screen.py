@@ -142,7 +142,7 @@ def fit_screen(
     members = [labels == label for label in range(len(keca.centres))]
     means = np.array([rows[chosen].mean(axis=0) for chosen in members])
     screen = Screen(encoder, keca, means, [Novelty.fit(coils.values[it]) for it in members])
-    holed = np.isnan(coils.values).any(axis=1)  # their gaps can be filled better now
+    holed = np.flatnonzero(np.isnan(coils.values).any(axis=1))  # their gaps can be filled now
     labels[holed] = screen.labels(coils.take(holed))
     screen.grade_clusters = _grade_clusters(coils.grades, screen.members(coils, labels))
     screen.grade_values = {
