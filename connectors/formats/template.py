@@ -21,7 +21,8 @@ _POWERS = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
 _QUOTE, _ESCAPE, _MINUS, _POINT, _ZERO, _NINE, _SPACE = b'"\\-.09 '
 _NULL = np.frombuffer(b"null", np.uint8)
 _UNREAD = -1
-_Bytes, _Ints = NDArray[np.uint8], NDArray[np.int64]
+_Bytes = NDArray[np.uint8]
+_Ints = NDArray[np.int64]
 
 
 class Template:

@@ -16,7 +16,8 @@ from furnacewatch.connectors.formats.encodings.binary import little_endian, vari
 _SENT, _METRIC, _SEQUENCE = 1 << 3, 2 << 3 | 2, 3 << 3
 _ALIAS, _STAMP, _DATATYPE, _FLOAT, _DOUBLE = 2 << 3, 3 << 3, 4 << 3, 12 << 3 | 5, 13 << 3 | 1
 _LEAST_METRIC_BYTES = 9
-_Bytes, _Ints = NDArray[np.uint8], NDArray[np.int64]
+_Bytes = NDArray[np.uint8]
+_Ints = NDArray[np.int64]
 
 
 class Floats(NamedTuple):
