@@ -37,7 +37,7 @@ def settle_centres(
             centres = np.vstack([centres, centre])
     if len(centres) > 1:
         off, labels = locate_rows(rows, centres, unit)
-        readings = np.count_nonzero(off == off, axis=1)
+        readings = (off == off) @ np.ones(len(unit), np.float32)
         labels[(mean_squares(off) > _FAR) | (2 * readings <= readings.max())] = -1
         support = np.bincount(labels[labels >= 0], minlength=len(centres))
         least = max(

@@ -176,7 +176,8 @@ class Detector:
                 during = self.sample.during(it.since, it.until)
                 hidden[during, it.column] = withheld[during, it.column]
         # A broad change moves the rest too.
-        hidden[hidden.sum(axis=1) > max(len(starts) // 4, 3)] = True
+        if len({it.column for it in excursions}) > (few := max(len(starts) // 4, 3)):
+            hidden[hidden.sum(axis=1) > few] = True
         return hidden, withheld, aside
 
     def _watch_creep(self, moved: Floats, width: Floats, modelled: Flags) -> None:

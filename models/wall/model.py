@@ -46,9 +46,9 @@ class WallModel:
         """Each row's deviations, its nearest centre, and whether it lies between two."""
         rows, centres = self.scale(means), zeroed(self.scale(self.centres))
         off, labels = locate_rows(rows, centres)
-        between = (labels < 0) & self.distinct
-        labels = nearest(zeroed(rows - off), centres)[0] if (labels < 0).any() else labels
-        return off if self.distinct else rows - centres[labels], labels, between
+        if (between := labels < 0).any():
+            labels[between] = nearest(zeroed(rows[between] - off[between]), centres)[0]
+        return off if self.distinct else rows - centres[labels], labels, between & self.distinct
 
     def learn(self, runs: Leaves) -> tuple[Leaves, Flags]:
         """Move the centres by minibatch k-means. Returns the runs without gaps, and the steady.

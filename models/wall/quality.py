@@ -24,13 +24,12 @@ def measure(runs: Leaves, model: WallModel) -> dict[str, float]:
         return {}
     off, labels, between = model.place(runs.means)
     # The median, since one creeping stave is an incident and no reason to retrain.
-    moved = np.median(
-        np.abs(model.scale(model.centres) - model.scale(model.fitted))[:, model.known]
-    )
+    moves = np.abs((model.centres - model.fitted) / model.noise)[:, model.known]
+    moved = np.sort(moves, axis=None)[moves.size // 2]
     # Equal samples of the profiles keep the indices of one window comparable with the next.
-    samples = model.samples.astype(np.float64)
-    for label, sample in enumerate(samples):
-        own = zeroed(off[(labels == label) & ~between][-len(sample) :])
+    samples, steady, filled = model.samples.copy(), np.where(between, -1, labels), zeroed(off)
+    for label in set(steady.tolist()) - {-1}:
+        sample, own = samples[label], filled[steady == label][-samples.shape[1] :]
         sample[: len(own)] = own
     found = block_indices(samples + zeroed(model.scale(model.centres))[:, None])
     indices = {"davies_bouldin_index": found.dbi, "dunn_index": found.dunn}
@@ -58,6 +57,6 @@ def _fit(runs: Leaves, off: Floats, model: WallModel, unit: Floats) -> Fit:
     """The error is in `unit`, so that two models can be compared."""
     distances = np.sqrt(off**2 + runs.squares / runs.weights[:, None] / model.noise**2)
     ratios = np.divide(model.noise, unit, out=np.ones(len(unit)), where=model.known)
-    error = np.average(mean_squares(distances * ratios), weights=runs.weights)
-    novel = np.average(mean_squares(distances) > model.far, weights=runs.weights)
-    return Fit(float(np.sqrt(error)), float(novel))
+    shares = runs.weights / runs.weights.sum()
+    error = shares @ mean_squares(distances * ratios)
+    return Fit(float(error**0.5), float(shares @ (mean_squares(distances) > model.far)))
