@@ -32,7 +32,7 @@ def kernel(function: Function, **options: bool) -> Function:
     a third of its time.
     """
     function.__qualname__ += f"_{fingerprint(function.__module__)}"
-    options = {"nogil": True, "cache": True, "_nrt": False} | options
+    options = {"nogil": True, "cache": True, "_nrt": False, "no_cfunc_wrapper": True} | options
     compile_ = numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy", **options)
     return cast(Function, compile_(function))
 

@@ -7,7 +7,7 @@ import numpy as np
 from furnacewatch.connectors.batch import Batch, Records
 from furnacewatch.models.arrays import Array
 
-_VALUES, _VALUES_PER_ASSET = 256_000, 2048
+_VALUES, _VALUES_PER_ASSET = 1_000_000, 4096
 _LONGEST_WAIT = 5.0  # seconds
 
 
