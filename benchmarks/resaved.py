@@ -22,12 +22,14 @@ from furnacewatch.daemon.offline.loading import load
 
 # ASKED: the message named a setting, and with that setting the result was the same.
 SAME, ASKED, FAILED, MISREAD = OUTCOMES = ("same", "asked", "failed", "misread")
+SERIAL_NUMBERS = {"sleeve"}  # the billet caster's moulds, which are rightly no channel
 
 
 def outcome(sheet: Sheet, path: Path, saved: Saved) -> tuple[str, str]:
     """Whether the file gives the sheet's names, times, numbers and text."""
     names = saved.names or sheet.names
     numeric, texts, times = (sheet.column(kind) for kind in (float, str, datetime))
+    numeric = [at for at in numeric if sheet.names[at] not in SERIAL_NUMBERS]
     categories = ", ".join(f"'{names[at]}'" for at in texts)
     try:
         options = FileOptions(kind="strip", set=[*saved.set, f"categories=[{categories}]"])
