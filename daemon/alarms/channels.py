@@ -42,10 +42,7 @@ class Channels:
         places = [(it.level, it.angle) for it in settings.channels.values()]
         geometry = Geometry.of(*np.array(places, float).reshape(-1, 2).T)
         blast = names.index(settings.running.channel) if settings.running else -1
-        limited = [(it.low, it.high, it.rise) != (None,) * 3 for it in details]
-        bounds["guarded"] = [
-            has and not it.only_running for has, it in zip(limited, details, strict=True)
-        ]
+        bounds["guarded"] = [it.has_limit and not it.only_running for it in details]
         bounds["guarded"] |= np.arange(len(names)) == blast
         made = cls(settings, names, details, bounds, geometry, geometry.placed, blast)
         if not (settings.has_knowledge and with_formulas):

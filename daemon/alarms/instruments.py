@@ -68,9 +68,7 @@ class Sensors(Episodes):
         )
         summary = f"{subject} {_WORDS[episode.kind]}."
         details = [channels.details[j] for j in columns]
-        limited = any(
-            (it.low, it.high, it.rise) != (None,) * 3 or it.priority == "high" for it in details
-        )
+        limited = any(it.has_limit or it.priority == "high" for it in details)
         hot = any(part.actual >= HOT for part in episode.parts) and episode.kind != "out_of_service"
         if hot:
             summary += " It was hot or rising when it failed."

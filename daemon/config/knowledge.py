@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from furnacewatch.connectors.durations import Duration
+from furnacewatch.daemon.config.limits import Limited
 from furnacewatch.daemon.config.section import Section
 
 NORMAL = "normal"  # the mode when no other holds
@@ -14,21 +15,9 @@ Name = Annotated[str, StringConstraints(pattern=r"^[^;`\p{C}]{1,100}$")]
 Formula = Annotated[str, BeforeValidator(lambda it: str(it) if isinstance(it, int | float) else it)]
 
 
-class Derived(Section):
+class Derived(Limited):
     formula: Formula
     """How it is computed. To make it a model's input, also list its name under `channels`."""
-    unit: str | None = Field(None, max_length=20)
-    """The unit that summaries quote it in."""
-    low: float | None = None
-    """A value below this opens an incident."""
-    high: float | None = None
-    """A value above this opens an incident."""
-    rise: float | None = Field(None, gt=0)
-    """A rise of more than this per minute opens an incident."""
-    only_running: bool = False
-    """`true` lets the limits rest while the asset is stopped."""
-    modes: list[str] = Field(default_factory=list)
-    """The modes in which the limits hold. By default, all."""
 
 
 class Rule(Section):

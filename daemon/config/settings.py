@@ -16,6 +16,7 @@ from furnacewatch.connectors.durations import Duration
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.daemon.config import knowledge
 from furnacewatch.daemon.config.hearth import Hearth, Outlook
+from furnacewatch.daemon.config.limits import Limited
 from furnacewatch.daemon.config.section import Section
 
 if TYPE_CHECKING:
@@ -40,23 +41,11 @@ def _list_to_map(channels: object) -> object:
     return channels
 
 
-class Channel(Section):
+class Channel(Limited):
     level: float | None = None
     """Stave row or height, rising up the furnace."""
     angle: float | None = None
     """Degrees around the furnace."""
-    unit: str | None = Field(None, max_length=20)
-    """The unit that summaries quote readings in, such as `°C`."""
-    low: float | None = None
-    """A reading below this opens an incident, whatever else is going on."""
-    high: float | None = None
-    """A reading above this opens an incident, whatever else is going on."""
-    rise: float | None = Field(None, gt=0)
-    """With 10, a rise of over 10 a minute opens an incident. It is taken over a minute or more."""
-    only_running: bool = False
-    """`true` lets the limits rest while the asset is stopped, as a least blast pressure should."""
-    modes: list[str] = Field(default_factory=list)
-    """The modes in which the limits hold. By default, all."""
     tolerance: float | None = Field(None, gt=0)
     """A smaller deviation opens no learned incident: with 5, a stave expected at 60 may read 65."""
     priority: Literal["low", "normal", "high"] = "normal"
