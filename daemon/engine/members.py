@@ -1,6 +1,6 @@
 """Take rows through a clock and the alarms. An asset is its own only member; a pool has many."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from furnacewatch.connectors.batch import Batch
 from furnacewatch.connectors.durations import millis
 from furnacewatch.daemon.alarms import upgrade
 from furnacewatch.daemon.alarms.channels import Channels
-from furnacewatch.daemon.alarms.instruments import SILENCE, silence
+from furnacewatch.daemon.alarms.instruments import LATE_ROWS, SILENCE, silence
 from furnacewatch.daemon.alarms.stack import Alarms, AlarmState, Checked, Readings
 from furnacewatch.daemon.engine.clock import Ticks, new_clock, tick, usual_silence
 from furnacewatch.daemon.engine.inbox import Command
@@ -27,12 +27,23 @@ from furnacewatch.models.detect.spells import Timing
 FEW_ROWS = 5  # a name with fewer may be a mistake of its sender's
 # Of a pool, and of those in it with few rows. Beyond them the one heard longest ago makes room.
 _MOST_MEMBERS, _MOST_STRAYS = 2000, 250
+_ROWS_OF_A_LEAP = 2  # the one that leaps, and the one that confirms it
+
+
+@dataclass(slots=True)
+class Gap:
+    """A time without rows, going by the stamps. It is an item unless those soon prove wrong."""
+
+    since: int
+    until: int
+    due_row: int
 
 
 @dataclass(slots=True)
 class MemberState:
     clock: Array
     alarms: AlarmState
+    gaps: list[Gap] = field(default_factory=list)
 
 
 class Members:
@@ -85,7 +96,7 @@ class Members:
         backfill = np.zeros(len(times), bool) if batch.backfill is None else batch.backfill[taken]
         ticks = tick(clock, times, backfill, watcher.shares_stamps)
         if not watcher.pooled:
-            self._follow_silence(times, ticks)
+            self._follow_silence(self._states[name].gaps, times, ticks, first_row)
         timing = Timing(
             times, ticks.elapsed, ticks.steps, ticks.timely, not watcher.shares_stamps, first_row
         )
@@ -118,13 +129,17 @@ class Members:
         usual = (usual_silence(it.clock) for it in self._states.values())
         return max(self._silence, min(usual, default=0))
 
-    def _follow_silence(self, times: Ints, ticks: Ticks) -> None:
-        journal = self._watcher.journal
+    def _follow_silence(self, gaps: list[Gap], times: Ints, ticks: Ticks, first_row: int) -> None:
+        """The fifth row after a gap decides: if it goes on from before the gap, there was none."""
         for row in ticks.silent_since.nonzero()[0].tolist():
             since, until = int(ticks.silent_since[row]), int(times[row] - ticks.steps[row])
             if until - since >= self._silence:
-                journal.report(SILENCE, since, silence())
-                journal.close(SILENCE, until)
+                gaps.append(Gap(since, until, first_row + row + LATE_ROWS - _ROWS_OF_A_LEAP))
+        while gaps and (row := gaps[0].due_row - first_row) < len(times):
+            gap = gaps.pop(0)
+            if not (ticks.behind[row] and gap.since < times[row] < gap.until):
+                self._watcher.journal.report(SILENCE, gap.since, silence())
+                self._watcher.journal.close(SILENCE, gap.until)
 
     def obey(self, command: Command, now: int) -> str:
         """Give an outcome or its undoing to the alarms that it is about. Returns what changed."""

@@ -175,6 +175,18 @@ def test_no_stamp_silences_a_limit_and_a_wrong_clock_is_an_item(story, faults):
     driver = watch(heated(), times)
     assert spans(driver) == [tuple((times[[500, 699]] - START) / MINUTE)]
     assert len(items(driver, "clock")) == faults
+    assert spans(driver, "no_data") == ([(499, 1100)] if story is a_gap_before else [])
+
+
+@pytest.mark.parametrize(("ahead", "silences"), [(4, []), (400, [(499, 900)])])
+def test_stamps_that_come_back_are_no_silence_whatever_the_poll_or_a_restart(ahead, silences):
+    times, values, driver = minutes(), calm(), Driver(settings())
+    times[500 : 500 + ahead] += 400 * MINUTE
+    driver.feed(batch_of(values[:500], times[:500]))
+    for row in range(500, 510):
+        restart(driver, driver.pipeline)
+        driver.feed(batch_of(values[row : row + 1], times[row : row + 1]))
+    assert spans(driver, "no_data") == spans(watch(values, times), "no_data") == silences
 
 
 @pytest.mark.parametrize("story", [set_back, autumn, two_stamps_ahead])
