@@ -99,6 +99,12 @@ class Knowledge:
             known.modes,
         )  # fmt: skip
 
+    def unwatched(self) -> Floats:
+        """The last values of the derived channels that are no model's input."""
+        if (trail := self.state.trail) and len(trail.times):
+            return trail.actual[-1, self._first :]
+        return np.full(len(self.state.unwatched), np.nan)
+
     def view(self) -> dict[str, Any]:
         state, formulas, view = self.state, self._formulas, {}
         if state.trail and len(state.trail.times):

@@ -182,8 +182,14 @@ class Outlook(Episodes):
         history = self._history(at, f"{about['pair']}, low end, mm", 1000)
         return {"summary": summary, "trend": history, "hearth": hearth.table([about])}
 
-    def view(self) -> dict[str, Any]:
+    def view(self, limits: Standing, latest: Floats) -> dict[str, Any]:
+        """`limits` are the same channels' limit alarms, and `latest` their last readings."""
         found, series, channels = self._trends(), self._own.series, self.channels
+        # A trend spans days, so it knows nothing yet of a channel that has jumped past its limit.
+        for at, (column, track) in enumerate(series[: self._limited][["column", "track"]].tolist()):
+            past = _SIGNS[track] * (latest[column] - self._limits[at]) > 0
+            if past and limits.spells["open"][track, column]:
+                found["level"][at] = latest[column]
         limited = [
             {
                 "channel": channels.names[it["column"]],

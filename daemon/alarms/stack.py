@@ -1,6 +1,6 @@
 """The way of one asset's rows through sensor health, the limits and the detector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -325,6 +325,13 @@ class Alarms:
         changed = self.learning.undo(incident, self.state.elapsed)
         self._adjust()
         return changed
+
+    def outlook_views(self) -> Iterator[dict[str, Any]]:
+        state = self.state
+        if state.outlook:
+            yield self.outlooks[0].view(state.limits, state.sensors["value"])
+        if state.derived_outlook and self.knowledge:
+            yield self.outlooks[-1].view(self.knowledge.state.limits, self.knowledge.unwatched())
 
     def view(self) -> dict[str, Any]:
         """The latest readings in any state, and what the detector made of the last row."""

@@ -106,8 +106,8 @@ class Asset:
         """The kind's view, once it has one, with the hearth and the limits that lie ahead."""
         view = self.watcher.view()
         for name, alarms in self.members.alarms.items():
-            for outlook in alarms.outlooks if view else ():
-                ahead, tables = outlook.view(), dict(view.get("tables", {}))
+            for ahead in alarms.outlook_views() if view else ():
+                tables = dict(view.get("tables", {}))
                 whose = {"asset": name} if self.watcher.pooled else {}
                 for title, rows in ahead["tables"].items():
                     tables[title] = [*tables.get(title, ()), *(whose | row for row in rows)]

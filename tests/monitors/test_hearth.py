@@ -181,6 +181,19 @@ def test_a_steady_trend_is_announced_once_and_ends_when_it_turns(sign):
     assert "by 2 a day" in item.finding.evidence["summary"]
 
 
+@pytest.mark.parametrize("derived", [False, True])
+@pytest.mark.parametrize("days", [0, 20])
+def test_a_channel_that_has_jumped_past_its_limit_has_no_days_left(derived, days):
+    own = {"channels": ["a"], "derived": {"b": {"formula": "a", "high": 150}}}
+    driver = Driver(UNLEARNED | (own if derived else {"channels": {"a": {"high": 150}}}))
+    calm = 50 + np.arange(days * 24 + 24) / 48
+    driver.feed(hourly(np.r_[calm, 302, 302]))
+    (row,) = view_of(driver)["tables"]["Limits ahead"]
+    assert (round(row["level"]), row["days to limit"]) == (302, 0)
+    driver.feed(hourly([60], len(calm) + 2))
+    assert view_of(driver)["tables"]["Limits ahead"][0]["days to limit"] != 0
+
+
 def test_a_trend_that_begins_in_a_stop_is_announced_and_a_wrong_stamp_changes_nothing():
     days = np.arange(12 * 24) / 24
     running = {"channel": "blast", "above": 50}
