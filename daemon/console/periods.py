@@ -1,4 +1,4 @@
-"""An asset's `Past` from the store, so that the console draws with the reports' own code."""
+"""An asset's `Trends` from the store, so that the console draws with the reports' own code."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -25,6 +25,7 @@ _ROWS, _STATE, _SCORE, _OUTLIERS, _VERSION = range(len(SUMMARY))
 _FIRST_NUMBER = len(SUMMARY)
 _STEPS = DAY_MS // STEP_MS
 _GROWTH = 4
+_LONGEST_ADVANCE_MS = 2 * STEP_MS  # from a day's last step into the next day; more is a jump
 
 
 @dataclass(slots=True)
@@ -76,6 +77,8 @@ class History:
     sums: Singles
     counts: Singles
     first: int = 0  # the step of the day at which the arrays begin
+    # A day that the stamps jumped out of. If they come back it goes on, and does not begin again.
+    interrupted: "History | None" = None
 
     @classmethod
     def blank(cls, n_channels: int, n_numbers: int) -> "History":
@@ -108,6 +111,8 @@ class History:
         """Make room for the columns that a kind's verdicts have gained since this was stored."""
         more = len(SUMMARY) + n_numbers - self.summary.shape[1]
         self.summary = np.pad(self.summary, ((0, 0), (0, max(more, 0))), constant_values=np.nan)
+        if self.interrupted:
+            self.interrupted.widen(n_numbers)
 
     def rearrange(self, before: tuple[str, ...], now: tuple[str, ...]) -> None:
         """Keep the day's sums of the channels that a changed config still has."""
@@ -117,6 +122,8 @@ class History:
                 np.pad(it, ((0, 0), (0, 1))).take(sources, axis=1)
                 for it in (self.sums, self.counts)
             )
+        if self.interrupted:
+            self.interrupted.rearrange(before, now)
 
     def day(self) -> Day:
         steps = self._used()
@@ -139,6 +146,8 @@ class History:
         else:
             if len((day := self.day()).steps):
                 ended.append(day)
+                if self._leave(day, time):
+                    return
             first, stop, kept = step, min(step + max(kept, 1), _STEPS), 0
         summary = np.full((stop - first, self.summary.shape[1]), np.nan, np.float32)
         sums, counts = np.zeros((2, stop - first, self.sums.shape[1]), np.float32)
@@ -147,6 +156,21 @@ class History:
             summary[old], sums[old], counts[old] = self.summary, self.sums, self.counts
         self.start, self.first = start, first
         self.summary, self.sums, self.counts = summary, sums, counts
+
+    def _leave(self, day: Day, time: int) -> bool:
+        """Leave the present day for a row of another. True if that is the interrupted one."""
+        other = self.interrupted
+        if other and max(time, day.start) < other.start:  # old rows are still being sent again
+            return False
+        advance = time - day.start - day.steps.item(-1) * STEP_MS
+        # A day of one step is little to lose, and may be that of a wrong stamp.
+        kept = len(day.steps) > 1 and not 0 < advance <= _LONGEST_ADVANCE_MS
+        self.interrupted = replace(self.filled(), interrupted=None) if kept else None
+        if other is None or time >= other.start + DAY_MS:
+            return False
+        self.start, self.first = other.start, other.first
+        self.summary, self.sums, self.counts = other.summary, other.sums, other.counts
+        return True
 
 
 @allocating_kernel

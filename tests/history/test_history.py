@@ -184,3 +184,24 @@ def test_what_is_kept_depends_on_no_poll_and_no_restart():
         kept.append((sorted(ended), pack([asset.open_block(), asset.state.history.day()])))
     assert kept[0] == kept[1]
     assert len(kept[0][0]) == 5
+
+
+@pytest.mark.parametrize(
+    "astray",
+    [[1500, 1501], range(-600, -590), range(-3000, 200, 10)],
+    ids=["two stamps of tomorrow", "rows of yesterday", "rows of several days"],
+)
+def test_stamps_of_another_day_cost_the_present_one_no_ten_minute_means(lite, astray):
+    midnight = -(START // MINUTE) % 1440
+    minutes = midnight + np.r_[-700:-650, 0:600, astray, 600:1000]
+    batch, driver = batch_of(readings(len(minutes)), START + minutes * MINUTE), Driver(WALL)
+    for start in range(0, len(batch), 100):
+        driver.feed(batch.take(slice(start, start + 100)))
+        lite.keep("wall", driver, "default")
+        stored = snapshots.save(driver.pipeline.assets["default"])
+        driver.pipeline.assets["default"] = snapshots.restore(driver.pipeline, stored)
+    since = START + midnight * MINUTE
+    with lite.store.read() as connection:
+        past = archive.Archive(connection, "wall", "default", driver.pipeline.settings)
+        times, _ = past.means([], NAMES, since, since + 1000 * MINUTE)
+    assert ((times - since) // MINUTE).tolist() == list(range(0, 1000, 10))
