@@ -38,7 +38,7 @@ class Channels:
         bounds["low"], bounds["high"] = np.reshape(ranges, (-1, 2)).clip(*anything).T
         bounds["hot"] = np.array([it.high for it in details], float)
         bounds["stave"] = [it.level is not None and it.valid is None for it in details]
-        bounds["patience"] = 1
+        bounds["patience"], bounds["tolerance"] = 1, [it.tolerance or 0 for it in details]
         places = [(it.level, it.angle) for it in settings.channels.values()]
         geometry = Geometry.of(*np.array(places, float).reshape(-1, 2).T)
         blast = names.index(settings.running.channel) if settings.running else -1
@@ -61,6 +61,9 @@ class Channels:
 
     def __len__(self) -> int:
         return len(self.placed)
+
+    def matters(self, column: int) -> bool:
+        return self.details[column].level is not None or self.details[column].priority == "high"
 
     def each(self, setting: str) -> Floats:
         """One of the channel settings for each watched channel; NaN where it is not set."""

@@ -27,6 +27,7 @@ _LONG_STOP_MS = 24.0 * HOUR_MS  # what is amiss after it is a new incident
 _STANDS_OUT = 1.5  # times the score of the others that contradict their peers, in a broad change
 _LOCAL_CHANNELS = 3  # that a local fault may take with it
 MARGINAL = 1.5  # an incident with a lower peak that ends by itself is part of the channel's nature
+_PRECEDENT = 0.8  # of a deviation
 _CREPT = 0.15  # of the limit of creep, which the reference has followed, from which it is named
 _SLIP_WIDTHS = 3.0  # a mistyped reading is no further from the expected one once it is mended,
 _WILD_WIDTHS = 20.0  # and at least this far as it stands
@@ -136,12 +137,21 @@ class Deviations(Episodes):
         gain = reference.gain.item(part.column)
         limit = (reference.above if off > 0 else reference.below).item(LEVEL_NOW, part.column)
         part.width, part.size = (1 / gain, abs(off) * gain / limit) if gain else (0.0, 0.0)
+        if part.size > 1 and not self.channels.matters(part.column) and self._has_precedent(part):
+            part.size = 1.0
         crept = -reference.middle[CREEP, part.column] / reference.above[CREEP, part.column]
         part.crept = (
             float(self.detector.crept[part.column])
             if self.channels.placed[part.column] and abs(crept) > _CREPT and crept * off > 0
             else 0.0
         )
+
+    def _has_precedent(self, part: Part) -> bool:
+        """Whether the channel has been about as far out in the weeks before, as utilities are."""
+        sample, off = self.detector.sample, part.actual - part.expected
+        earlier = sample.rows[sample.during(0, part.since - 1), part.column]
+        origin = self.detector.track.origin[part.column]
+        return bool(((earlier + (origin - part.expected)) / off > _PRECEDENT).any())
 
     def describe(self, episode: Episode) -> Finding:
         channels, ranked = self.channels, self._ranked(episode)

@@ -72,8 +72,6 @@ class Learning:
         self._detector, self._channels = deviations.detector, deviations.channels
         settings = self._channels.settings
         self._lasting, self._hold = millis(settings.lasting), millis(settings.hold)
-        details = self._channels.details
-        self._matters = [it.level is not None or it.priority == "high" for it in details]
         self.review_every = min(self._lasting, self._hold) // 48
 
     def reference(self) -> Reference:
@@ -146,7 +144,7 @@ class Learning:
             ]
             score = max(abs(spell["score"]) for spell in spells)
             lasted, hits = (max(spell[name] for spell in spells) for name in ("lasted", "hits"))
-            matters = any(self._matters[j] for j in episode.columns())
+            matters = any(self._channels.matters(j) for j in episode.columns())
             longer = score**2 if matters else score if episode.peak >= _GROSS else 1
             if self._deviations.are_many({it.column for it in episode.parts if it.active}):
                 longer = max(longer, _GROSS)

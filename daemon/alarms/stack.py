@@ -238,8 +238,8 @@ class Alarms:
             gains.append((start, detector.reference.gain.copy()))
             sample, shift = detector.sample, detector.shift.copy()
             stop, why = scores.score_rows(
-                health.sound, timing.times, timing.elapsed, timing.steps, uses, start,
-                timing.continuous, self._settle, self.channels.placed, self._reference,
+                health.sound, health.faults, timing.times, timing.elapsed, timing.steps, uses,
+                start, timing.continuous, self._settle, self.channels.placed, self._reference,
                 detector.track, detector.averages, detector.progress, sample.rows, sample.times,
                 self._work, out,
             )  # fmt: skip

@@ -8,6 +8,7 @@ import numpy as np
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, inlined, kernel
 from furnacewatch.models.detect.expectation import NAN, ONE, ZERO, locate, predict
 from furnacewatch.models.detect.reference import Reference
+from furnacewatch.models.detect.sensors import SHUT_OFF
 from furnacewatch.models.detect.statistics import (
     CHANGE,
     CREEP,
@@ -37,11 +38,13 @@ _BACK = np.float32(3)  # a reading is back if it is so many times nearer than th
 _CHANGE_NEEDS = np.float32(3)  # deviations of the residual, or a return to normal would be a change
 _SETTLING_PER_STOP = 12  # a stop unsettles the plant for at most so many times its length
 _SETTLED_ROWS = 3
+_SHUT_OFF_WEIGHT = np.float32(3)
 
 
 @kernel
 def score_rows(
     readings: Floats,
+    faults: Array,
     times: Ints,
     elapsed: Ints,
     steps: Ints,
@@ -94,6 +97,7 @@ def score_rows(
             score = _rate(timely, reference, averages, work)
             if timely and score > CALM:
                 score = _blame(reference, track, averages, work)
+            score = _stress_shut_off(score, faults[row], work)
             if timely and settling:
                 score = _excuse_settling(now, use == UNSURE, placed, track, work)
             settling &= now.unsettled > 0
@@ -308,6 +312,16 @@ def _guilt(j: int, averages: Averages, work: Work) -> float:
     contradiction = abs(work.residual[j]) + abs(averages.residual[j])
     now, before = work.level[j], averages.level[j]
     return float(contradiction * (2 + abs(now) + abs(before) + 2 * abs(now - before)))
+
+
+@inlined
+def _stress_shut_off(score: float, faults: Array, work: Work) -> float:
+    """A flow may drop to 0 at each restart, and so have wide limits. To stay there is news."""
+    for j in range(len(work.shared)):
+        if faults[j] == SHUT_OFF:
+            work.shared[j] *= _SHUT_OFF_WEIGHT
+            score = max(score, abs(work.shared[j]))
+    return score
 
 
 @inlined

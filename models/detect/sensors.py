@@ -9,8 +9,10 @@ from furnacewatch.models.arrays import Array, Flags, Floats, Ints, inlined, kern
 
 FAULTS = ("", "silent", "open_circuit", "out_of_range", "frozen", "erratic", "out_of_service")
 SILENT, OPEN_CIRCUIT, OUT_OF_RANGE, FROZEN, ERRATIC, OUT_OF_SERVICE = range(1, 7)
-# Beside a fault, a cell may be in doubt, have nothing to tell, or have failed while it was hot.
-DOUBTFUL, UNKNOWN, HOT = 7, 8, 16
+# Beside a fault, a cell may be in doubt, have nothing to tell, have long read 0 as a flow does
+# that is shut off, or have failed while it was hot.
+DOUBTFUL, UNKNOWN, SHUT_OFF, HOT = 7, 8, 9, 16
+_SHUT_OFF_MS = 12 * 3_600_000  # of running; longer than a restart takes
 LARGEST_READING = 1e15
 _OVERFLOW, _NEAR = 3276.75, 0.06  # a broken wire reads 3276.7 or -3276.8 on a Siemens input
 _IMPOSSIBLE_ROWS, _FORGIVEN = 2.5, 0.1  # so many impossible readings, less this for each sound one
@@ -71,6 +73,7 @@ BOUNDS = np.dtype(
         ("guarded", "?"),  # it is needed in a stop too
         ("patience", "f4"),  # operators can let it rest and jump so many times more
         ("barred", "?"),
+        ("tolerance", "f4"),
     ]
 )
 
@@ -281,6 +284,8 @@ def _repeat(value: float, step_ms: int, sensor: Any, bound: Any) -> int:
         sensor.since = sensor.read_at
     sensor.repeats = min(sensor.repeats + 1, 1 << 30)
     sensor.repeated_ms = sensor.repeated_ms + step_ms
+    if value == 0 and sensor.repeated_ms >= _SHUT_OFF_MS and not sensor.fault:
+        return SHUT_OFF if abs(sensor.average) > bound.tolerance else 0
     if sensor.repeats < 3 or value == 0 or sensor.readings < _KNOWN_READINGS:  # 0 is a closed valve
         return UNKNOWN if sensor.fault == ERRATIC else 0
     _warm(value, 0.0, True, sensor)

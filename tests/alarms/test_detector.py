@@ -141,6 +141,28 @@ def test_peel_offs_that_recur_all_over_a_wall_are_learned_for_each_stave():
     assert sum(it > 10 for it in starts) <= 5  # of about 48
 
 
+def test_a_flow_that_often_dips_to_zero_is_an_item_once_it_stays_there():
+    values, minutes = plant(), np.arange(12 * DAY)
+    values[:, 0] = np.random.default_rng(4).normal(30, 5, len(values)) * (minutes % DAY > 240)
+    assert not since_the_fault(watch(values))
+    values[10 * DAY : 11 * DAY, 0] = 0
+    (item,) = since_the_fault(watch(values))
+    assert (item.channels, item.start) == (["x0"], pytest.approx(10.5 * DAY, abs=10))
+    assert not since_the_fault(watch(values, channel={"tolerance": 40}))
+
+
+def test_an_excursion_with_a_precedent_is_less_severe_unless_its_channel_matters():
+    values = plant()
+    for day in (6, 10):
+        values[day * DAY : day * DAY + 600, 0] += 80
+
+    def severities(**channel):
+        return [it.severity for it in items(watch(values, channel=channel))]
+
+    assert severities() == ["high", "medium"]
+    assert severities(priority="high") == ["high", "high"]
+
+
 def test_a_utility_with_two_usual_levels_is_learned():
     values = plant(20)
     values[:, 0] = np.random.default_rng(3).normal(5, 0.1, len(values))

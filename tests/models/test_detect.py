@@ -102,7 +102,8 @@ def test_a_rows_score_is_its_highest_statistic_over_the_limit(seed):
     residual = (level - level @ matrix_of(it.peers, it.weights) - it.bias) / it.spread
     out = Scored(np.zeros(100), *np.zeros((2, 100, 2, 6)), np.zeros(100, bool))
     score_rows(
-        rows, times, times, np.full(100, MINUTE), np.full(100, TIMELY, np.uint8), 0, False, 0,
+        rows, np.zeros(rows.shape, np.uint8), times, times, np.full(100, MINUTE),
+        np.full(100, TIMELY, np.uint8), 0, False, 0,
         np.zeros(6, bool), it, detector.track, detector.averages, detector.progress, sample.rows,
         sample.times, Work.blank(6), out,
     )  # fmt: skip
