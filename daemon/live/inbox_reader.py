@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
@@ -21,13 +22,13 @@ class InboxReader:
         self._pipeline = pipeline
         self._cursor = inbox.head(connection, pipeline.name)
         self._inputs = Inputs.of(pipeline.settings).digest()
-        self._committed_rows: dict[str, int] = {}
+        self._committed_rows = WeakKeyDictionary[Asset, int]()  # of the assets in memory
 
     def deliver_earlier(self, connection: sa.Connection, assets: Iterable[Asset]) -> None:
         """Bring assets that are new to this shard up to date with the others."""
         monitor, by_name = self._pipeline.name, {asset.name: asset for asset in assets}
-        self._committed_rows |= dict.fromkeys(by_name, 0)
-        self._committed_rows |= ownership.committed_rows(connection, monitor, by_name)
+        rows = ownership.committed_rows(connection, monitor, by_name)
+        self._committed_rows.update({it: rows.get(name, 0) for name, it in by_name.items()})
         for name in inbox.addressees(connection, monitor, by_name):
             after = by_name[name].state.mailbox.sequence
             if after < self._cursor:
@@ -53,7 +54,7 @@ class InboxReader:
             seen_at = item.seen_at
             if seen_at is None:
                 # During a recovery, a new inbox item must not change what has already been stored.
-                seen_at = max(asset.state.rows, self._committed_rows[asset.name])
+                seen_at = max(asset.state.rows, self._committed_rows[asset])
                 stamps[item.sequence] = seen_at
             asset.inbox_items.append(item_of(connection, item, seen_at, self._inputs))
         inbox.stamp(connection, self._pipeline.name, stamps)

@@ -1,8 +1,8 @@
 """Write what assets have told into the store. Writing the same thing again changes nothing."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
@@ -36,7 +36,7 @@ class Ledger:
         self._monitor = {"monitor": monitor}
         self._kind = watcher_type(settings.kind)
         self._inputs = {"inputs": Inputs.of(settings).digest()}
-        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
+        self._paces = WeakKeyDictionary[Asset, Pace]()  # weak, since stray names never end
         self._columns = {
             "summary": [*SUMMARY, *numeric_columns(self._kind)],
             "channels": settings.columns(),
@@ -126,7 +126,7 @@ class Ledger:
             audit.record(connection, "laboratory", *action, told.why, time=now, **subject)
 
     def asset_row(self, asset: Asset, status: AssetStatus) -> dict[str, Any]:
-        lifecycle, pace = asset.state.lifecycle, self._paces[asset.name]
+        lifecycle, pace = asset.state.lifecycle, self._paces.setdefault(asset, Pace())
         pace.note(asset.now, wall_millis(), arrived=asset.records > 0)
         figures = {
             "score": status.score,
