@@ -66,7 +66,7 @@ def adopt(alarms: Alarms, incident: Incident, now: int) -> None:
         spell["start"] = incident.start
         spell["end"] = now
         spell["since"] = since
-        spell["until"] = elapsed
+        spell["until"] = spell["seen"] = elapsed
         spell["actual"] = spell["expected"] = np.nan
         spell["lasted"] = now - incident.start
     source.state.episodes.append(episode)
