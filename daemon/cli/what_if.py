@@ -38,6 +38,8 @@ def what_if(
     typer.echo(
         f"The present settings gave back {found['reproduced']} of {found['stored']} stored items."
     )
+    if found["afresh"]:
+        typer.echo("No copy of the model is kept from before this period, so it learned afresh.")
     for change in ("appear", "vanish"):
         typer.echo(f"\nWould {change}:")
         print_rows(found[change], ["start", "severity", "kind", "outcome", "summary"])

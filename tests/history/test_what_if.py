@@ -165,6 +165,8 @@ def test_an_old_asset_starts_from_its_own_model(tmp_path):
         fewer = site.post(ROUTE, settings={"channels": {"b": None}}).raise_for_status().json()
         assert {it["channels"] for it in fewer["vanish"]} == {"b"}
         assert site.post(ROUTE, since=stamp(0)).json()["afresh"]
+        words = ["what-if", "wall", "--url", site.url, "--set=warmup=300", "--since", stamp(0)]
+        assert "learned afresh" in CliRunner().invoke(app, words, catch_exceptions=False).output
 
 
 def test_a_running_asset_leaves_a_bookmark_about_once_a_month(tmp_path):
