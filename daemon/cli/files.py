@@ -5,7 +5,7 @@ import gc
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
 
 import typer
@@ -14,6 +14,9 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.cli.options import reads_file
 from furnacewatch.daemon.cli.terminal import print_table, printable, progress_bar, tell, writing
 from furnacewatch.daemon.offline.file_options import FileOptions
+
+if TYPE_CHECKING:
+    from furnacewatch.daemon.config.settings import MonitorSettings
 
 commands = typer.Typer()
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, Excel or Parquet table.")]
@@ -33,6 +36,18 @@ def _millis(text: str | None, zone: str, default: int) -> int:
     except ValueError:
         raise InputError(f"{text!r} is not a time such as 2026-03-01T08:00") from None
     return round(time.replace(tzinfo=time.tzinfo or ZoneInfo(zone)).timestamp() * 1000)
+
+
+def _on_blast_advice(settings: "MonitorSettings") -> list[str]:
+    from furnacewatch.daemon.connect.names import blast_channel
+
+    blast = blast_channel(settings.channels)
+    if not (blast and settings.goes_off_blast) or settings.running:
+        return []
+    return [
+        "Stops are judged and learned like any other rows. To leave them out, add "
+        f'--set "running.channel={blast}" --set running.above=N, with N about half its usual value.'
+    ]
 
 
 def _collect_rarely() -> None:
@@ -93,7 +108,7 @@ def replay(
     tried = None if other is None else incidents_under(other, settings, recording, name)
     del recording  # its memory can now serve the report
     totals = Totals.of(replayed)
-    cautions = warnings(replayed, totals)
+    cautions = warnings(replayed, totals) + _on_blast_advice(settings)
     with writing(out):
         write_tables(replayed, out, spare=[file, options.labels])
         write_report(replayed, out / "report.html", file.name, totals, cautions + notes)

@@ -48,6 +48,14 @@ def test_replay_writes_a_verdict_for_each_row_in_input_order(cli):
     assert read_csv("wall/events.csv")[0]["event"] == "trained"
 
 
+def test_replay_offers_the_on_blast_test_until_it_is_given(cli):
+    write_wall(hot="blast flow")
+    words = ["replay", "wall.csv", "--out", "o", "--set", "warmup=200"]
+    assert '--set "running.channel=blast flow" --set running.above=N' in cli(*words).err
+    ran = cli(*words, "--set", "running.channel=blast flow", "--set", "running.above=30")
+    assert (ran.code, "running" in ran.err) == (0, False)
+
+
 def test_assets_are_judged_alike_in_any_order_and_a_rejected_row_keeps_its_time(cli):
     write_wall(assets=("BF1", "BF2"))
     header, *lines = Path("wall.csv").read_text().splitlines()
