@@ -55,7 +55,8 @@ def demo(
                 "A simulated plant is streaming. It starts two weeks ago and catches up.\n"
                 f"  Console  http://127.0.0.1:{port}/\n"
                 f"  Metrics  http://127.0.0.1:{port}/metrics\n"
-                "Allow half a minute for the first models. Ctrl-C stops it, and keeps nothing."
+                "Allow half a minute for the first models. After an install, it first compiles\n"
+                "for about a minute, and shows no rows. Ctrl-C stops it, and keeps nothing."
             )
 
         try:
