@@ -4,6 +4,7 @@ import json
 from io import BytesIO
 
 import fastavro
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -63,6 +64,13 @@ def test_a_line_of_floats_is_read_as_the_library_reads_it(place, cut, damage):
         assert json.dumps([metric], sort_keys=True) == json.dumps(
             influx._metric(line), sort_keys=True
         )
+
+
+@pytest.mark.parametrize(
+    "rest", [b"a=1,b=2,a=3 7", b"a=1,,:2,b=3 7", b"a,:1,b=2,b=3 7", b"a=-0 7", b"a=1 %d" % 2**63]
+)
+def test_a_line_that_json_would_read_otherwise_is_left_to_the_library(rest):
+    assert influx._of_floats(b"wall " + rest) is None
 
 
 @settings(deadline=None, derandomize=True, max_examples=1000)

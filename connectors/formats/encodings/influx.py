@@ -15,7 +15,7 @@ from furnacewatch.connectors.formats.values import Memo
 _WHOLE_LINE = re.compile(rb'(?:="(?:[^"\\]|\\.)*+"|[^\n])*+', re.S)
 _MOST_FAULTS = 100  # in a record, after which each line stands alone: looking further is dear
 _QUOTE, _ESCAPE, _NEWLINE, _TAB, _RETURN = b'"\\\n\t\r'
-_LONGEST_STAMP = 19  # digits
+_LONGEST_STAMP, _LAST_STAMP = 19, 2**63 - 1  # in digits, and as a number
 _decode_floats = msgspec.json.Decoder(dict[str, float]).decode
 
 
@@ -29,7 +29,7 @@ def parse_lines(payload: bytes, _message: Any = None) -> list[dict[str, Any]]:
         end = payload.find(b"\n", start) % (len(payload) + 1)
         try:
             line = payload[start:end]
-            plain = len(line) + 1 < len(payload) and _of_floats(line)
+            plain = len(line) + 1 < len(payload) and _of_floats(line)  # a lone one was tried above
             metrics += [plain] if plain else _metric(line)
         except BadRecordError as fault:
             whole = _WHOLE_LINE.match(payload, start) if faults < _MOST_FAULTS else None
@@ -53,12 +53,16 @@ def _of_floats(line: bytes) -> dict[str, Any] | None:
     series, fields, stamp = parts
     if _QUOTE in line or _ESCAPE in line or _NEWLINE in line or _TAB in line or _RETURN in line:
         return None
+    if (time := int(stamp)) > _LAST_STAMP or b"=-0," in fields + b",":  # JSON drops that sign
+        return None
     try:
         floats = _decode_floats(b'{"%b}' % fields.replace(b"=", b'":').replace(b",", b',"'))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
-    known = None if "" in floats else _series[series]
-    return {**known[0], "fields": floats, "timestamp": int(stamp)} if known else None
+    if "" in floats or len(floats) != fields.count(b",") + 1:  # a name is empty, repeated or odd
+        return None
+    known = _series[series]
+    return {**known[0], "fields": floats, "timestamp": time} if known else None
 
 
 def _metric(line: bytes) -> list[dict[str, Any]]:
