@@ -27,6 +27,7 @@ def test_an_unknown_id_is_rejected_and_asked_for_once(registry):
     topic = avro(registry=registry.url).send(stray, good, stray, good[:-1], good + b"x", b"{}")
     assert topic.minutes == [(0, 61.5)]
     assert topic.reasons == ["unknown schema"] * 2 + ["broken Avro"] * 3
+    assert [it.detail.split(" than ")[0] for it in topic.rejects[2:4]] == ["shorter", "longer"]
     assert len(registry.requests) == 2
 
 

@@ -82,6 +82,8 @@ class AvroParser:
         body = BytesIO(payload[start:])
         try:
             document = fastavro.schemaless_reader(body, schema, None)
+        except EOFError:  # its text has a memory address, which differs from run to run
+            raise BadRecordError("broken Avro", f"shorter than schema {key} needs") from None
         except Exception as error:  # fastavro has no error of its own for bad bytes
             raise BadRecordError("broken Avro", repr(error)) from None
         if body.read(1):
