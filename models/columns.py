@@ -22,16 +22,23 @@ def column_medians(rows: Array) -> Floats:
 
 
 def column_quantiles(rows: Array, *shares: float) -> Floats:
-    """For each share, the nearest value in each column."""
+    return zeroed(quantiles(rows, *shares))
+
+
+def quantiles(rows: Array, *shares: float) -> Floats:
+    """Shares x columns: the nearest reading, or NaN where a column has none.
+
+    One sort serves all the shares, which is many times quicker than `np.nanquantile`.
+    """
     if not len(rows):
-        return np.zeros((len(shares), rows.shape[1]))
+        return np.full((len(shares), rows.shape[1]), np.nan)
     columns = np.array(rows.T, order="C")
     columns.sort()
     last = len(rows) - 1
     if np.isnan(columns[:, -1]).any():  # they are sorted to the end
         last = np.maximum((columns == columns).sum(axis=1) - 1, 0)
     places = (np.array(shares)[:, None] * last).round().astype(int)
-    return zeroed(columns[np.arange(len(columns)), places]).astype(np.float64)
+    return np.asarray(columns[np.arange(len(columns)), places], np.float64)
 
 
 def mean_squares(deviations: Array) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Floats, dense, kernel
+from furnacewatch.models.columns import quantiles
 
 _TAIL = 0.01
 _REACH = 5.0  # deviations
@@ -48,18 +49,6 @@ def _standardise(X: Floats, centre: Floats, scale: Floats, out: Floats) -> None:
                 (-1e100 if value < -1e100 else 1e100 if value > 1e100 else value) - centre[i]
             ) / scale[i]
             out[row, i] = -_REACH if value < -_REACH else _REACH if value > _REACH else value
-
-
-def quantiles(X: Floats, *shares: float) -> Floats:
-    """Shares x columns: the nearest reading, or NaN where a column has none.
-
-    One sort serves all the shares, which is many times quicker than `np.nanquantile`.
-    """
-    ordered = np.array(X.T if len(X) else np.full((X.shape[1], 1), np.nan), np.float64, order="C")
-    ordered.sort()
-    readings = ordered.shape[1] - np.isnan(ordered).sum(axis=1)
-    places = np.rint(np.outer(shares, readings - 1)).astype(np.int64)
-    return ordered[np.arange(len(ordered)), places]
 
 
 def centre_and_scale(X: Floats) -> tuple[Floats, Floats]:

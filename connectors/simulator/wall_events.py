@@ -165,5 +165,4 @@ KINDS = {
     "replaced": Kind("instrument", "sensor", _LASTING, (8, 5), _swell(1)),
     "swapped": Kind("instrument", "pair", _HOURS, _NO_SIZE, lambda s: s.values[:, ::-1]),
 }
-PROCESS_EVENTS = ("hot_spot", "peel_off", "scaffold", "channeling", "ring_shift", "leak")
 SENSOR_FAILURES = ("open_circuit", "downscale", "silent", "card", "frozen", "erratic", "spikes")

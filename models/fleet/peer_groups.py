@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Floats, Ints
+from furnacewatch.models.columns import quantiles
 from furnacewatch.models.networks import Dense
 from furnacewatch.models.ranking import medians
-from furnacewatch.models.scaler import quantiles
 from furnacewatch.models.vectors import row_products
 
 _TAIL = 0.02

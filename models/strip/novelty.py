@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Floats, dense, inlined, kernel
-from furnacewatch.models.scaler import centre_and_scale, quantiles
+from furnacewatch.models.columns import quantiles
+from furnacewatch.models.scaler import centre_and_scale
 
 _FOLDS = 5
 _CLIP = 4.0  # deviations beyond which a value tells no more about the other channels

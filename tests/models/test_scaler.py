@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from furnacewatch.models.scaler import Scaler, quantiles
+from furnacewatch.models.columns import quantiles
+from furnacewatch.models.scaler import Scaler
 
 
 def gappy(rows):
