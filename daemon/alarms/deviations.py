@@ -150,8 +150,9 @@ class Deviations(Episodes):
         """Whether the channel has been about as far out in the weeks before, as utilities are."""
         sample, off = self.detector.sample, part.actual - part.expected
         earlier = sample.rows[sample.during(0, part.since - 1), part.column]
-        origin = self.detector.track.origin[part.column]
-        return bool(((earlier + (origin - part.expected)) / off > _PRECEDENT).any())
+        usual = self.detector.centres[:, part.column]
+        beyond = earlier - (usual.max() if off > 0 else usual.min())
+        return bool((beyond / off > _PRECEDENT).any())
 
     def describe(self, episode: Episode) -> Finding:
         channels, ranked = self.channels, self._ranked(episode)
