@@ -1,4 +1,4 @@
-"""The fast lane for JSON readings: structs that have the shape of the records seen so far.
+"""The fast path for JSON readings: structs that have the shape of the records seen so far.
 
 A struct is far cheaper than a dict, and its type says which fields need no look. Records that do
 not fit are read into dicts, and widen the shape. That changes the speed, and never a result.

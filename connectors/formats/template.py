@@ -1,4 +1,4 @@
-"""The fastest lane for flat JSON rows: those that differ from a sample only in their values.
+"""The fastest path for flat JSON rows: those that differ from a sample only in their values.
 
 A compiled loop compares the text between the values, and reads plain decimals and plain strings.
 Any other record, such as one with an exponent or an escape, does not fit and is left to msgspec.

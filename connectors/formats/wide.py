@@ -1,4 +1,4 @@
-"""The fast lane for flat JSON rows. Whatever does not fit it takes the general way."""
+"""The fast path for flat JSON rows. Whatever does not fit it takes the general way."""
 
 import math
 import operator
@@ -230,7 +230,7 @@ def _read(shape: _Shape, payloads: list[bytes]) -> tuple[bytes, list[Any]]:
 
 
 def _merged(flat: Found, rest: Found) -> Found:
-    """The timed rows of the fast lane and all the others, in the order of their records."""
+    """The timed rows of the fast path and all the others, in the order of their records."""
     records = np.concatenate([flat.records, rest.records])
     rows = np.flatnonzero(np.append(flat.times != NO_TIME, np.ones(len(rest.times), bool)))
     rows = rows[records[rows].argsort(kind="stable")]

@@ -9,7 +9,7 @@ from furnacewatch.daemon.alarms.episodes import Episode, Episodes, Standing, Str
 from furnacewatch.daemon.alarms.journal import Finding, Journal, Severity
 from furnacewatch.models.arrays import Array, Flags
 from furnacewatch.models.detect.sensors import DOUBTFUL, FAULTS, FROZEN, HOT, SILENT, Health
-from furnacewatch.models.detect.spells import Debounce
+from furnacewatch.models.detect.spells import DROPPED, HELD, Debounce
 from furnacewatch.models.detect.statistics import SHARED
 
 SILENCE = "silence"  # the key of a silent asset's incident
@@ -29,7 +29,7 @@ _SCORES = np.where(_CODES == 0, 0, np.where(_CODES < DOUBTFUL, 2.0, np.nan))
 # Each fault has a track, so that a sensor which fails in a new way gets a new item.
 _TRACKS = np.where(_CODES[:, None] == np.arange(1, len(FAULTS)), 2.0, 0 * _SCORES[:, None])
 # A learned incident waits while its sensor is in doubt, and is dropped if that has failed.
-WAITING = np.where(_CODES == DOUBTFUL, 1, 2 * (_SCORES > 1)).astype(np.uint8)
+WAITING = np.where(_CODES == DOUBTFUL, HELD, DROPPED * (_SCORES > 1)).astype(np.uint8)
 
 
 class Sensors(Episodes):

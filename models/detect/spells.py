@@ -7,11 +7,13 @@ import numpy as np
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, inlined, kernel
 
 OPENED, GREW, ENDED, ANOTHER = range(1, 5)  # a spell's news
-_GROWTH = 1.15  # of the peak, or twice a length of hours: then its evidence is gathered again
+HELD, DROPPED = 1, 2  # what a sensor's doubt or fault does to a spell that has not opened
+_GROWTH = 1.15  # of the peak, or twice the length: then its evidence is gathered again
 _PLAIN = 1.5  # a peak that is no graze
 _LONGEST = 3  # minutes that one row's excess counts for
 _HOVERING = 0.1  # a row inside the deadband counts as this much of a calm one
-_MINUTE_MS, _HOUR_MS = 60_000, 3_600_000
+_MINUTE_MS = 60_000
+_FIRST_LENGTH_MS = 45 * _MINUTE_MS  # that is news; it doubles to the six hours of a severity
 
 SPELL = np.dtype(
     [
@@ -76,8 +78,8 @@ def follow_spells(
     """Go through rows until a spell has news. Returns that row, or else `stop`.
 
     The first three are rows x tracks x channels, and `spells` is tracks x channels. A score past
-    1 on either side is abnormal, and NaN says nothing. Where `waiting` is 1, no spell opens yet;
-    where it is 2, one that has not opened is dropped. If the news is ANOTHER, the row is not taken.
+    1 on either side is abnormal, and NaN says nothing. `waiting` has 0, HELD or DROPPED for each
+    reading. If the news is ANOTHER, the row is not taken.
     """
     tracks, channels = spells.shape
     for row in range(start, stop):
@@ -167,17 +169,17 @@ def _decide(waiting: int, debounce: Debounce, spell: Any) -> None:
             spell.news = ENDED
         elif not spell.calm and (
             spell.peak > _GROWTH * spell.told_peak
-            or spell.lasted > max(2 * spell.told_lasted, 0.75 * _HOUR_MS)
+            or spell.lasted > max(2 * spell.told_lasted, _FIRST_LENGTH_MS)
         ):
             spell.news = GREW
     elif (
         spell.hits >= debounce.hits
         and (spell.excess >= debounce.excess or spell.peak >= _PLAIN)
-        and waiting != 2
+        and waiting != DROPPED
     ):
         if not waiting:
             spell.open, spell.news = True, OPENED
-    elif waiting == 2 or spell.calm >= debounce.forgiven_by:
+    elif waiting == DROPPED or spell.calm >= debounce.forgiven_by:
         spell.hits = 0
     if spell.news:
         spell.told_peak, spell.told_lasted = spell.peak, spell.lasted

@@ -8,7 +8,13 @@ import numpy as np
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.clustering.cftree import Leaves
 from furnacewatch.models.clustering.kmeans import auto_kmeans, kmeans, nearest
-from furnacewatch.models.columns import column_means, column_medians, column_quantiles, mean_squares
+from furnacewatch.models.columns import (
+    LARGEST_SQUARE,
+    column_means,
+    column_medians,
+    column_quantiles,
+    mean_squares,
+)
 from furnacewatch.models.detect.expectation import locate_rows
 from furnacewatch.models.wall.model import WallModel
 
@@ -150,7 +156,7 @@ def _cluster(points: Leaves, unit: Floats, choice: Choice) -> Floats:
 def _deviations(means: Floats, centres: Floats, unit: Floats) -> tuple[Floats, Ints]:
     """From the nearest centre, in plant units."""
     gaps = (means[:, None] - centres) / unit
-    labels = np.nansum(np.minimum(gaps**2, 36.0), axis=2).argmin(axis=1)
+    labels = np.nansum(np.minimum(gaps**2, LARGEST_SQUARE), axis=2).argmin(axis=1)
     return means - centres[labels], labels
 
 

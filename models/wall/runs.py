@@ -10,7 +10,7 @@ import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, inlined, kernel
 from furnacewatch.models.clustering.cftree import Leaves
-from furnacewatch.models.columns import zeroed
+from furnacewatch.models.columns import LARGEST_SQUARE, zeroed
 from furnacewatch.models.detect.expectation import ONE, ZERO, locate
 
 CAPACITY = 192
@@ -22,7 +22,6 @@ CHANGED, FULL, STRANGE = 1, 2, 4  # why the kernel hands back
 # Another profile takes over once it has led by this much: its lead in mean squared deviations,
 # squared, times the minutes. So a clear change counts at once, and a lead of 1 after two hours.
 _EVIDENCE, _LEAST_LEAD = 100.0, 0.2
-_LARGEST_SQUARE = np.float32(36)  # so that one wild channel does not choose the profile
 _LONGEST_STEP_MINUTES = 60.0
 _GAP_MS = 15 * 60_000  # beyond the usual step, which ends a stay
 
@@ -224,7 +223,7 @@ def _distance(position: Singles, used: Singles, centre: Singles) -> np.float32:
     total = ZERO
     for j in range(len(centre)):
         gap = position[j] - centre[j]
-        total += min(gap * gap, _LARGEST_SQUARE) * used[j]
+        total += min(gap * gap, LARGEST_SQUARE) * used[j]
     return total
 
 

@@ -1,4 +1,4 @@
-"""The fast lane for flat Avro records: a compiled loop reads many of one schema into columns.
+"""The fast path for flat Avro records: a compiled loop reads many of one schema into columns.
 
 It gives the values that fastavro would. If any record is odd, all are left to fastavro.
 """

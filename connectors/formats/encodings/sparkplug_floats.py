@@ -1,4 +1,4 @@
-"""The fast lane for Sparkplug's usual data: a compiled loop reads messages of aliased floats.
+"""The fast path for Sparkplug's usual data: a compiled loop reads messages of aliased floats.
 
 Each metric has an alias, a float or a double, and a recent stamp or none. A message with anything
 else, such as a name, a quality or an integer, is left to protobuf.
