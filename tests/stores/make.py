@@ -19,6 +19,7 @@ from furnacewatch.connectors.store.database import Store
 from furnacewatch.connectors.store.migrate import REVISIONS
 from furnacewatch.daemon.config.kinds import KINDS
 from furnacewatch.daemon.console.register import Register
+from furnacewatch.daemon.live.bookmarks import Bookmarks
 from tests.daemon_process import Daemon
 from tests.faults.plant import Plant
 from tests.servers.kafka import Broker, Kafka
@@ -28,7 +29,8 @@ FOLDER = Path(__file__).parent
 LOGIN = {"name": "operator", "password": "the password of a test store"}
 COMMENT = "Seen on the night shift."
 MOST_BYTES = 2_000_000
-_STEP, _MOST_MINUTES, _FURTHER_MINUTES = 750, 7500, 120
+_PRESET = 6 | lzma.PRESET_EXTREME
+_STEP, _MOST_MINUTES, _FURTHER_MINUTES = 600, 7500, 120
 
 
 def main():
@@ -37,10 +39,13 @@ def main():
     with broker as kafka, tempfile.TemporaryDirectory() as folder:
         plant = Plant(kafka, KINDS, partitions=1)
         plant.monitors["hot_metal"]["band"] = [0.4, 0.5]  # an early incident keeps the store small
+        for settings in plant.monitors.values():  # `wait_for` expects items' changes to be sent
+            settings.setdefault("incidents", {})["topic"] = kafka.create_topic(1)
         with Daemon(folder, kafka.properties(), plant.monitors) as daemon:
             _learn(plant, daemon)
             _operate(plant, daemon)
             assert daemon.stop() == 0
+            _bookmark(daemon)
         store, further = _compact(Path(folder, "store.db")), _further(plant)
     _write("db", store)
     _write("json", json.dumps({"monitors": plant.monitors, "rows": further}).encode())
@@ -61,7 +66,8 @@ def _operate(plant, daemon):
     def post(item, action, **body):
         daemon.http.post(f"/api/v1/inspections/{item}/{action}", json=body).raise_for_status()
 
-    first = "SELECT min(id) FROM incidents GROUP BY monitor ORDER BY monitor DESC"
+    unresolved = "FROM incidents WHERE outcome IS NULL"  # labels resolve some
+    first = f"SELECT min(id) {unresolved} GROUP BY monitor ORDER BY monitor DESC"
     resolved, acknowledged, shelved, *_ = (row[0] for row in daemon.query(first))
     post(resolved, "resolve", outcome="false_alarm")
     post(acknowledged, "acknowledge")
@@ -74,6 +80,17 @@ def _operate(plant, daemon):
     wait_until(lambda: daemon.query(unread)[0][0] == 0, "the commands")
     plant.advance(30)
     plant.wait_for(daemon)
+
+
+def _bookmark(daemon):
+    """The smallest asset's snapshot, since the daemon would take its first only after a month."""
+    query = (
+        "SELECT asset, rows, last_time, snapshots.state FROM snapshots JOIN assets "
+        "USING (monitor, asset) WHERE monitor = 'hot_metal' ORDER BY generation DESC LIMIT 1"
+    )
+    (latest,) = daemon.query(query)
+    with closing(Store(daemon.config["store"])) as store, store.write() as connection:
+        Bookmarks("hot_metal").write(connection, *latest)
 
 
 def _compact(path):
@@ -95,7 +112,7 @@ def _further(plant):
 
 
 def _write(suffix, content):
-    path, packed = FOLDER / f"{REVISIONS[-1]}.{suffix}.xz", lzma.compress(content)
+    path, packed = FOLDER / f"{REVISIONS[-1]}.{suffix}.xz", lzma.compress(content, preset=_PRESET)
     path.write_bytes(packed)
     print(f"Wrote {path}: {len(packed):,} bytes")
 

@@ -27,7 +27,7 @@ from tests.console.plant import Site
 from tests.monitors.harness import batch_from
 from tests.stores.make import COMMENT, FOLDER, LOGIN, MOST_BYTES
 
-RELEASED = ("0001", "0002", "0004")
+RELEASED = ("0001", "0002", "0004", "0005")
 
 
 @pytest.fixture(scope="module", params=RELEASED)
@@ -135,7 +135,16 @@ def test_its_ten_minute_means_are_still_history(kept):
     assert all(any(channel["actual"]) for channel in past["channels"].values())
 
 
-@pytest.mark.parametrize("kept", ["0004"], indirect=True)
+@pytest.mark.parametrize("kept", ["0005"], indirect=True)
+def test_its_bookmark_is_restored_and_judges_further_rows(kept):
+    (bookmark,) = _stored(kept, schema.bookmarks)
+    pipeline = Pipeline(bookmark.monitor, kept.site.config.monitors[bookmark.monitor])
+    asset = pipeline.assets[bookmark.asset] = snapshots.restore(pipeline, bookmark.state)
+    assert asset.state.rows == bookmark.rows
+    _judge_further_rows(kept, pipeline, bookmark.asset)
+
+
+@pytest.mark.parametrize("kept", ["0004", "0005"], indirect=True)
 def test_its_minutes_agree_with_its_ten_minute_means(kept):
     asset, settings = _stored(kept, schema.assets, monitor="wall")[0], kept.site.config.monitors
     names, period = list(settings["wall"].channels), (0, asset.last_time)
