@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from furnacewatch.models.arrays import Array, inlined, kernel
+from furnacewatch.models.stamps import NEVER
 
 PARTS = 500
 BUCKETS = 512  # a power of two, and room for the open one
@@ -45,7 +46,7 @@ SPAN = np.dtype(
 
 def blank_spans(lengths: list[int]) -> tuple[Array, Array]:
     spans = np.zeros(len(lengths), SPAN)
-    spans["length"], spans["before"], spans["now"] = lengths, np.nan, -(2**62)
+    spans["length"], spans["before"], spans["now"] = lengths, np.nan, NEVER
     return spans, np.zeros((len(lengths), BUCKETS), BUCKET)
 
 

@@ -5,6 +5,7 @@ column in the bottom. The hot end touches freezing iron, bare or through a skull
 plausible ones, not any plant's.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -87,7 +88,7 @@ class Hearth:
         usual = random.uniform(25, 35)  # the water
         stop, worn, chill, wander = random.uniform(10, 40), 0.0, 0.0, np.zeros(count)
         stop_ends, rods = stop + random.uniform(0.5, 2), np.full((count, _CELLS), 500.0)
-        for step in range(-5 * _DAY, 2**62):
+        for step in itertools.count(-5 * _DAY):
             day = step / _DAY
             if day >= stop_ends:
                 stop = day + random.uniform(20, 40)

@@ -8,9 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from furnacewatch.connectors.durations import EPOCH, wall_millis
+from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.database import in_parts
-from furnacewatch.connectors.store.schema import SEVERITIES, incidents, item_changes
+from furnacewatch.connectors.store.schema import incidents, item_changes
 
 _MOST_CHANNELS = 50  # so that a change fits any topic
 _PLAIN = ("id", "monitor", "asset", "queue", "kind", "status", "summary", "peak_score")

@@ -5,7 +5,6 @@ from sqlalchemy import JSON, BigInteger, Boolean, Double, Integer, LargeBinary
 
 from furnacewatch.connectors.store.columns import key, metadata, optional, required, serial
 
-SEVERITIES = ("low", "medium", "high")
 _PLACE = ("monitor", "asset", "owner", "queue")
 _STATUS = ("acknowledged_severity", "shelved_until", "shelved_severity", "resolved_severity")
 

@@ -24,6 +24,7 @@ from furnacewatch.models.detect.spells import (
     Timing,
     follow_spells,
 )
+from furnacewatch.models.stamps import FOREVER
 
 _MUCH_WORSE = 2.0  # times the excess at which it was resolved, which raises an incident anew
 _LEAST_EXCESS = 0.05
@@ -39,7 +40,7 @@ class Part:
     track: int
     column: int
     active: bool = True
-    since: int = 2**62  # elapsed time, of its first and last abnormal rows
+    since: int = FOREVER  # elapsed time, of its first and last abnormal rows
     until: int = 0
     peak: float = 0.0
     actual: float = 0.0  # the farthest reading, and what was expected of it

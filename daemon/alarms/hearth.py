@@ -17,13 +17,14 @@ from furnacewatch.models.hearth.wear import (
     follow_wear,
     sight_of,
 )
+from furnacewatch.models.stamps import NEVER
 
 _FACE_ERRORS = (10.0, 20.0)  # degC: the seasons move the cold face, and the iron the hot one
 _DOUBTS = {TOO_COLD: "disagree", TOO_WARM: "disagree", REVERSED: "inner is not hotter"}
 
 
 def start_of(day: date | None) -> int:
-    return (day - EPOCH.date()).days * DAY_MS if day else -(2**62)
+    return (day - EPOCH.date()).days * DAY_MS if day else NEVER
 
 
 class Lining:

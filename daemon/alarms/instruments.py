@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from furnacewatch.connectors.items import Severity
 from furnacewatch.daemon.alarms.channels import Channels
 from furnacewatch.daemon.alarms.episodes import Episode, Episodes, Standing, Stretch
-from furnacewatch.daemon.alarms.journal import Finding, Journal, Severity
+from furnacewatch.daemon.alarms.journal import Finding, Journal
 from furnacewatch.models.arrays import Array, Flags
 from furnacewatch.models.detect.sensors import DOUBTFUL, FAULTS, FROZEN, HOT, SILENT, Health
 from furnacewatch.models.detect.spells import DROPPED, HELD, Debounce

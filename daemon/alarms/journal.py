@@ -2,14 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from furnacewatch.connectors.items import Queue, Severity
 from furnacewatch.daemon.alarms.maintenance import BEGIN, END, OUTCOME, Maintenance, Window
 
-Queue = Literal["process", "instrument"]
-Severity = Literal["low", "medium", "high"]
 FIRST_CORRECTION = 10**6  # a revision beyond those of a standing incident
 
 

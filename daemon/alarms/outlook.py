@@ -23,6 +23,7 @@ from furnacewatch.models.arrays import Array, Flags, Floats, Ints, dense
 from furnacewatch.models.detect.spells import Debounce, Timing
 from furnacewatch.models.hearth import trends
 from furnacewatch.models.hearth.trends import KEPT, STEP_MS, STEPS_A_DAY
+from furnacewatch.models.stamps import NEVER
 
 # The tracks of spells. A pair's are in the column of its inner channel.
 KINDS = ("limit_ahead", "limit_ahead", "lining_wear", "thin_lining", "pair_in_doubt")
@@ -36,7 +37,7 @@ _THIN_SCALE = 0.1  # metres under the limit that add 1 to the score
 _SETTLED_STEPS = 2 * STEPS_A_DAY  # after a stop, before a pair's sensors are compared again
 _YEAR = 365
 _DEBOUNCE = Debounce(2, 1.0, 3.0 * STEPS_A_DAY, 0.5)
-_NO_ROWS, _NEVER = Trail.blank(0), -(2**62)
+_NO_ROWS = Trail.blank(0)
 
 
 @dataclass(slots=True)
@@ -45,7 +46,7 @@ class OutlookState:
     clock: Array
     series: Array
     means: Array  # series x steps, the latest last
-    campaign: int = _NEVER
+    campaign: int = NEVER
     calm_steps: int = _SETTLED_STEPS  # since the last stop
     pairs: dict[str, Array] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)  # of the channels, if they are derived
@@ -255,7 +256,7 @@ class Outlook(Episodes):
             timing.times[one], timing.elapsed[one], np.array([STEP_MS]), np.ones(1, bool), False,
             timing.first_row + row,
         )  # fmt: skip
-        self.follow(scores, scores, np.zeros(scores.shape), Stretch(at, _NO_ROWS, _NO_ROWS, _NEVER))
+        self.follow(scores, scores, np.zeros(scores.shape), Stretch(at, _NO_ROWS, _NO_ROWS, NEVER))
 
     def _scores(self, found: Array, stopped: bool) -> Floats:
         """Tracks x channels. A forecast scores the horizon over the days left."""

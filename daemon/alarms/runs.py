@@ -12,6 +12,7 @@ from furnacewatch.daemon.alarms.severity import severity_of
 from furnacewatch.daemon.alarms.trail import Trail
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.detect.spells import Debounce, Timing
+from furnacewatch.models.stamps import FOREVER
 
 Explain = Callable[[int], tuple[list[str], str]]  # for a row: the channels to blame, and a summary
 
@@ -35,7 +36,7 @@ class Run(Episodes):
         )
         cells = scores.reshape(-1, 1, 1)
         # With no stamp taken for new, each key has its row's number.
-        self.follow(cells, cells, np.zeros(cells.shape), Stretch(timing, nothing, nothing, 2**62))
+        self.follow(cells, cells, np.zeros(cells.shape), Stretch(timing, nothing, nothing, FOREVER))
 
     def gather(self, episode: Episode, stretch: Stretch, row: int) -> dict[str, Any]:
         episode.blamed, summary = self._explain(row)

@@ -1,7 +1,7 @@
 """How much a learned incident matters: by its size, length and breadth, and the plant's word."""
 
 from furnacewatch.connectors.durations import HOUR_MS
-from furnacewatch.daemon.alarms.journal import Severity
+from furnacewatch.connectors.items import Severity
 
 # Each step that is reached adds a point.
 _SIZES = (1.0, 2.0)  # the farthest reading, over the limit for one row's level

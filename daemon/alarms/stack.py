@@ -34,8 +34,7 @@ from furnacewatch.models.detect.sensors import (
 from furnacewatch.models.detect.spells import Timing
 from furnacewatch.models.detect.statistics import OWN, SHARED
 from furnacewatch.models.detect.track import Scored, Work
-
-_NEVER = -(2**62)
+from furnacewatch.models.stamps import NEVER
 
 
 @dataclass(slots=True)
@@ -53,7 +52,7 @@ class AlarmState:
     adjustments: list[Adjustment] = field(default_factory=list)
     rows: int = 0
     elapsed: int = 0
-    latest: int = _NEVER  # the highest stamp so far
+    latest: int = NEVER  # the highest stamp so far
     knowledge: KnowledgeState | None = None
 
     @classmethod

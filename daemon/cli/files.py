@@ -14,6 +14,7 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.cli.options import reads_file
 from furnacewatch.daemon.cli.terminal import print_table, printable, progress_bar, tell, writing
 from furnacewatch.daemon.offline.file_options import FileOptions
+from furnacewatch.models.stamps import FOREVER, NEVER
 
 if TYPE_CHECKING:
     from furnacewatch.daemon.config.settings import MonitorSettings
@@ -23,9 +24,6 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, Excel or Parq
 Time = Annotated[
     str | None, typer.Option(metavar="TIME", help="Such as 2026-03-01T08:00, on the file's clock.")
 ]
-
-
-_NEVER = 2**62
 
 
 def _millis(text: str | None, zone: str, default: int) -> int:
@@ -91,7 +89,7 @@ def replay(
     settings, recording = load(file, options)
     if since or until:
         zone = settings.timezone
-        recording = recording.between(_millis(since, zone, -_NEVER), _millis(until, zone, _NEVER))
+        recording = recording.between(_millis(since, zone, NEVER), _millis(until, zone, FOREVER))
     other = changed(settings, assigned(what_if)) if what_if else None
     tell(recording.notes)
     with writing(out):

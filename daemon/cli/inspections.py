@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from furnacewatch.connectors.items import ItemStatus, Outcome, Queue
 from furnacewatch.daemon.cli.remote import ConfigOfDaemon, Json, Offset, Remote, Url, show
 from furnacewatch.daemon.cli.terminal import printable
 
@@ -14,18 +15,15 @@ commands.add_typer(group, name="inspections")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `inspections list`.")]
 Comment = Annotated[str, typer.Option(metavar="TEXT", help="A note for the audit trail.")]
-Outcome = Literal["confirmed", "false_alarm", "sensor_fault", "new_normal"]
 
 
 @group.command("list")
 def list_items(
     status: Annotated[
-        Literal["open", "acknowledged", "shelved", "resolved", "all"] | None,
+        Literal[ItemStatus, "all"] | None,
         typer.Option(help="By default, open and acknowledged."),
     ] = None,
-    queue: Annotated[
-        Literal["process", "instrument"] | None, typer.Option(help="By default, both.")
-    ] = None,
+    queue: Annotated[Queue | None, typer.Option(help="By default, both.")] = None,
     monitor: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this monitor's.")
     ] = None,

@@ -1,11 +1,12 @@
 """The settings in which a plant says what it knows: derived channels, rules and modes."""
 
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from furnacewatch.connectors.durations import Duration
+from furnacewatch.connectors.items import Severity
 from furnacewatch.daemon.config.limits import Limited
 from furnacewatch.daemon.config.section import Section
 
@@ -27,7 +28,7 @@ class Rule(Section):
     """The condition that opens an incident of kind `rule`."""
     lasts: Duration = Field(timedelta(), alias="for", le=timedelta(days=30))
     """How long the condition must hold without a break."""
-    severity: Literal["low", "medium", "high"] = "medium"
+    severity: Severity = "medium"
     """The item's severity."""
     clear: Formula | None = None
     """A condition that must hold too before the incident ends."""

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from datetime import timedelta
-from typing import Annotated, Literal, TypeVar, get_args
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from furnacewatch.connectors.durations import Duration
+from furnacewatch.connectors.items import SEVERITIES, Queue, Severity
 from furnacewatch.daemon.config.section import Section
 
-Severity = Literal["low", "medium", "high"]
 Word = TypeVar("Word")
 Words = Annotated[
     list[Word],
@@ -27,7 +27,7 @@ class Receiver(Section):
     """Names the receiver in logs and metrics. Unset: the URL's scheme, as `json` or `json-2`."""
     severity: Severity = "low"
     """Only items of this severity and above."""
-    queue: Words[Literal["process", "instrument"]] = Field([])
+    queue: Words[Queue] = Field([])
     """Only items of this queue: `process` or `instrument`."""
     monitor: Words[str] = Field([])
     """Only items of this monitor, or of a list of them."""
@@ -39,7 +39,7 @@ class Receiver(Section):
     def wants(self, monitor: str, asset: str, queue: str, severity: int) -> bool:
         filters = ((monitor, self.monitor), (asset, self.asset), (queue, self.queue))
         routed = all(value in wanted for value, wanted in filters if wanted)
-        return routed and severity >= get_args(Severity).index(self.severity)
+        return routed and severity >= SEVERITIES.index(self.severity)
 
 
 def _named(receivers: list[Receiver]) -> list[Receiver]:

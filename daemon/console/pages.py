@@ -11,6 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import model_validator
 
 from furnacewatch.connectors.durations import wall_millis
+from furnacewatch.connectors.items import ItemStatus
 from furnacewatch.connectors.store.queue import FLOOD_MS
 from furnacewatch.daemon.alarms import limits
 from furnacewatch.daemon.alarms.outcomes import promises
@@ -18,7 +19,7 @@ from furnacewatch.daemon.console.access import Viewer
 from furnacewatch.daemon.console.api import bulk, handover, inspections, logs, models, plant
 from furnacewatch.daemon.console.api.figures import Days
 from furnacewatch.daemon.console.api.operations import list_windows
-from furnacewatch.daemon.console.api.shapes import GivenTime, Name, Status
+from furnacewatch.daemon.console.api.shapes import GivenTime, Name
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.console.wording import link, templates
 from furnacewatch.daemon.engine.watcher import watcher_type
@@ -26,7 +27,7 @@ from furnacewatch.daemon.engine.watcher import watcher_type
 router = APIRouter()
 _ROWS, _CARDS = 50, 60
 _AROUND = timedelta(hours=6)
-_ACTIVE: list[Status] = ["open", "acknowledged"]
+_ACTIVE: list[ItemStatus] = ["open", "acknowledged"]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
+from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.store import schema
 from furnacewatch.connectors.store.database import matching
 from furnacewatch.daemon.config.loading import Config
@@ -92,7 +93,7 @@ class Period:
         column = schema.incidents.c
         query = sa.select(schema.incidents).where(self._own(column.start, self.monitor))
         rows = self.connection.execute(query.order_by(column.peak_score.desc()).limit(_LINES))
-        named = [row._asdict() | {"severity": schema.SEVERITIES[row.severity]} for row in rows]
+        named = [row._asdict() | {"severity": SEVERITIES[row.severity]} for row in rows]
         return self.local(tables.incidents_table(named))
 
     def _events(self) -> pl.DataFrame:

@@ -8,9 +8,10 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic import BaseModel, TypeAdapter
 
+from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.database import Store
-from furnacewatch.connectors.store.schema import SEVERITIES, incidents
+from furnacewatch.connectors.store.schema import incidents
 from furnacewatch.connectors.tables.export import csv_bytes, excel_bytes
 from furnacewatch.daemon.console.api.handover import Handover
 from furnacewatch.daemon.console.api.inspections import Filter, Inspection

@@ -13,7 +13,6 @@ import numpy as np
 from furnacewatch.daemon.alarms.channels import Channels
 from furnacewatch.daemon.alarms.instruments import SILENCE, silence
 from furnacewatch.daemon.alarms.maintenance import BEGIN, END, Maintenance, Window
-from furnacewatch.daemon.engine.clock import NEVER
 from furnacewatch.daemon.engine.faults import FaultBarrier, OnFault
 from furnacewatch.daemon.engine.fits import Fitter
 from furnacewatch.daemon.engine.history import Day, History
@@ -25,6 +24,7 @@ from furnacewatch.daemon.engine.minutes import Minutes, Stored
 from furnacewatch.daemon.engine.verdicts import Verdicts, numeric_columns
 from furnacewatch.daemon.engine.watcher import MONITORING, REJECTED, WARMING_UP, AnyWatcher, Rows
 from furnacewatch.models.arrays import Ints
+from furnacewatch.models.stamps import NEVER
 
 
 @dataclass(slots=True)

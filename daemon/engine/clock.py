@@ -7,8 +7,8 @@ import numpy as np
 from furnacewatch.connectors.durations import DAY_MS
 from furnacewatch.daemon.alarms.instruments import LATE_ROWS
 from furnacewatch.models.arrays import Array, Flags, Ints, inlined, kernel
+from furnacewatch.models.stamps import NEVER
 
-NEVER = -(2**62)
 _SHORTEST_LEAP_MS = 900_000
 _LEAP_GAPS = 10  # a leap is so many times the last gap, within 15 minutes and a day
 _LEAST_SKEW_MS, _MOST_SKEW_MS = 5000, 30_000  # by which two producers' stamps of one scan differ

@@ -24,12 +24,12 @@ from furnacewatch.daemon.engine.tables import (
 )
 from furnacewatch.daemon.engine.trends import Trends
 from furnacewatch.daemon.engine.verdicts import Verdicts, numeric_columns
+from furnacewatch.models.stamps import FOREVER
 
 _CHUNK_CELLS = 1 << 20  # few enough to stay in the cache
 _GATHERED_CELLS = 1 << 24  # of a file that is not in order: each such block takes a pass over it
 _CHUNK_ROWS_PER_ASSET = 500  # enough to pay for a call
 _TIMELINE_STEPS = 2000
-_END_OF_TIME = 2**62
 DERIVED = "derived"  # the series of the derived channels
 
 
@@ -144,7 +144,7 @@ def replay(
             derived += [_derived(table, verdicts, settings)] if settings.derived else []
             progress(len(batch))
         for asset in pipeline.assets.values():
-            asset.open_labels(before=_END_OF_TIME)
+            asset.open_labels(before=FOREVER)
     changes = pipeline.changes
     series = series_tables(
         (it.series, it.asset, it.time, it.fields) for it in changes.entries.values()

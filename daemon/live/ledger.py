@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 
 from furnacewatch.connectors.durations import wall_millis
+from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.packing import pack
 from furnacewatch.connectors.store import audit, schema
 from furnacewatch.connectors.store.database import insert, upsert
@@ -108,7 +109,7 @@ class Ledger:
             stored = {
                 "owner": owner_of(self._kind, incident.asset),
                 "key": incident.key,
-                "severity": schema.SEVERITIES.index(incident.finding.severity),
+                "severity": SEVERITIES.index(incident.finding.severity),
             }
             rows.append(self._monitor | incident.row() | common | stored)
             evidence.append(common | {"evidence": incident.finding.evidence})

@@ -15,10 +15,11 @@ from prometheus_client.utils import floatToGoString
 
 from furnacewatch.connectors.durations import MINUTE_MS, wall_millis
 from furnacewatch.connectors.formats.base import REASONS
+from furnacewatch.connectors.items import SEVERITIES, Queue
 from furnacewatch.connectors.store import notifications
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.connectors.store.queue import count_unresolved
-from furnacewatch.connectors.store.schema import SEVERITIES, UNRESOLVED, incidents
+from furnacewatch.connectors.store.schema import UNRESOLVED, incidents
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.config.settings import Channel
 from furnacewatch.daemon.engine.members import FEW_ROWS
@@ -70,7 +71,7 @@ HELP = {
     "output_waiting_records": "Records that wait in the store for their `topic` to take them.",
     "output_dropped_records_total": "Verdicts and dead letters that never reach their `topic`.",
 }
-_QUEUES = list(product(("process", "instrument"), range(len(SEVERITIES))))
+_QUEUES: list[tuple[str, int]] = list(product(get_args(Queue), range(len(SEVERITIES))))
 _RESULTS = (notifications.SENT, *get_args(Reason))
 _NEWEST_ITEMS = sa.select(incidents).where(UNRESOLVED).order_by(incidents.c.start.desc()).limit(200)
 _OVERDUE_MS = 2 * MINUTE_MS

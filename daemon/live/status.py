@@ -11,10 +11,10 @@ import structlog
 from furnacewatch.connectors.kafka.cluster import CONNECTING
 from furnacewatch.connectors.kafka.writer import Writer
 from furnacewatch.daemon.engine.asset import Asset
-from furnacewatch.daemon.engine.clock import NEVER
 from furnacewatch.daemon.engine.watcher import WARMING_UP, Gauge, Measures
 from furnacewatch.daemon.live.reloading import Reloader
 from furnacewatch.daemon.live.sensors import Sensors
+from furnacewatch.models.stamps import NEVER
 
 _COMPLAINT_SECONDS = 300
 log = structlog.get_logger()

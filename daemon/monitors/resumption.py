@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from furnacewatch.daemon.engine.clock import NEVER
 from furnacewatch.daemon.engine.watcher import Rows
+from furnacewatch.models.stamps import NEVER
 
 
 @dataclass(slots=True)

@@ -16,10 +16,10 @@ from furnacewatch.daemon.config.settings import MonitorSettings
 from furnacewatch.daemon.engine.pipeline import Pipeline
 from furnacewatch.daemon.engine.recording import Recording
 from furnacewatch.daemon.engine.replay import replay
+from furnacewatch.models.stamps import FOREVER
 
 # They say what is read, and a what-if takes the rows as they were read.
 _FIXED = ("kind", "topic", "format", "time", "time_format", "timezone", "asset", "id", "labels")
-_NO_END = 2**62
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,7 @@ def sentence(before: Mapping[str, Any], after: Mapping[str, Any], appear: int, v
 
 def overlap(one: Any, other: Any) -> bool:
     """Of two things with a `start`, and an `end` unless they go on."""
-    return bool(max(one.start, other.start) <= min(one.end or _NO_END, other.end or _NO_END))
+    return bool(max(one.start, other.start) <= min(one.end or FOREVER, other.end or FOREVER))
 
 
 def _unmatched(incidents: Iterable[Incident], others: Sequence[Incident]) -> list[Incident]:

@@ -19,6 +19,7 @@ from furnacewatch.models.detect.sample import CAPACITY, Sample
 from furnacewatch.models.detect.statistics import CREEP, LEVEL, Averages, Past
 from furnacewatch.models.detect.thresholds import REPEATS
 from furnacewatch.models.detect.track import PROGRESS, Track
+from furnacewatch.models.stamps import FOREVER
 
 LAG = 0.1  # the latest share of the samples, which the reference leaves out
 REFIT = 0.15  # the share by which they must grow between two fits
@@ -31,7 +32,6 @@ _ONSET = 25  # samples before an open incident, in which its fault may have been
 _GROSS = 10.0  # deviations of a channel's core, beyond which a reading is a fault
 _CREEP_MARGIN = 1.5
 _NARROWER = 0.9  # a channel is better known when its limit has shrunk to this share
-_NEVER = 2**62
 
 
 class Excursion(NamedTuple):
@@ -56,7 +56,7 @@ class Detector:
     crept: Floats  # how far the centres have moved since each channel was best known,
     narrowest: Floats  # and the limit of its level then, in plant units
     known_until: int = 0  # the time of the last sample in the reference
-    fit_due: int = _NEVER  # a count of samples
+    fit_due: int = FOREVER  # a count of samples
     excursions: list[Excursion] = field(default_factory=list)  # that have ended
 
     @classmethod
@@ -106,7 +106,7 @@ class Detector:
         sample, progress = self.sample, self.progress[0]
         progress["count"], progress["slot"] = sample.count, sample.slot
         progress["due"] = min(
-            len(sample.times), self.fit_due if self.fit_due > sample.count else _NEVER
+            len(sample.times), self.fit_due if self.fit_due > sample.count else FOREVER
         )
 
     def fit(
@@ -207,7 +207,7 @@ class Detector:
         self.track.smooth[:] -= step
         self.shift += step
         self.crept[columns] = 0
-        changed = self.sample.rows[self.sample.during(since, _NEVER)]
+        changed = self.sample.rows[self.sample.during(since, FOREVER)]
         changed -= step.astype(np.float32)
         changed[: len(changed) // 2, columns] = NAN  # it may have been on its way there
         self.calm(columns)

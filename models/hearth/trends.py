@@ -7,6 +7,7 @@ import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, inlined, kernel
 from furnacewatch.models.detect.sensors import DOUBTFUL
+from furnacewatch.models.stamps import NEVER
 
 STEP_MS, STEPS_A_DAY = 6 * 3_600_000, 4  # a step is longer than a tapping cycle
 _BLOCKS, _LEAST_BLOCKS, _SPANS = 8, 6, 6  # spans of 2, 4, ... 64 days, each cut into blocks
@@ -15,7 +16,6 @@ _USUAL_SPAN = 2  # of 8 days, which gives the rate where nothing is steady
 _REACH = 3  # a trend is carried forward for at most so many times its span
 _NEW_SHARE = 1 / 3  # of its rise, which a trend must have made beyond all that came before it
 _LEAST_DAYS = 7  # of readings, before which every level is a new one
-_NEVER = -(2**62)
 
 CLOCK = np.dtype([("step", "i8"), ("stamp", "i8"), ("stopped", "?")])
 SERIES = np.dtype(
@@ -42,7 +42,7 @@ TREND = np.dtype(
 
 
 def new_clock() -> Array:
-    return np.array([(_NEVER, _NEVER, False)], CLOCK)
+    return np.array([(NEVER, NEVER, False)], CLOCK)
 
 
 @kernel
@@ -69,7 +69,7 @@ def add_rows(
         if not timely[row] or time < since:
             continue
         set_back = max(time, clock.stamp) // STEP_MS < clock.step - STEPS_A_DAY
-        if clock.step == _NEVER or (continuous and set_back):
+        if clock.step == NEVER or (continuous and set_back):
             clock.step = time // STEP_MS
         ended = min(time, clock.stamp) // STEP_MS - clock.step
         if ended > 0:

@@ -14,6 +14,7 @@ from furnacewatch.models.silicon.excursions import ErrorCells, ErrorRecord, add_
 from furnacewatch.models.silicon.intervals import ERRORS, error_limits, error_scale
 from furnacewatch.models.silicon.knowledge import REACH, SLOT
 from furnacewatch.models.silicon.requests import LESSON, SCORING, VERDICT, Requests
+from furnacewatch.models.stamps import FOREVER
 
 _STANDING = 12 * HOUR  # a verdict's forecast is checked against assays for this long
 _FIRST_WIDTH = 1.25  # of a normal distribution's interval, until there are errors to rank
@@ -91,7 +92,7 @@ def _follow(
         forecast, scale = result[_FORECAST], error_scale(assays[i, SCALE], assays[i, AGE])
         if forecast == forecast:
             if purpose < SCORING and ranked_at != standing.total[0]:
-                first, ranked_at = span(standing, 2**62, ERRORS)
+                first, ranked_at = span(standing, FOREVER, ERRORS)
                 standing_limits = error_limits(
                     standing.rows, first, ranked_at, tail, fallback, standing_limits
                 )

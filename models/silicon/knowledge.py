@@ -11,6 +11,7 @@ from furnacewatch.models.silicon.examples import ForecastInputs
 from furnacewatch.models.silicon.online import follow_online
 from furnacewatch.models.silicon.process import BANDS, ProcessAverages
 from furnacewatch.models.silicon.requests import Requests
+from furnacewatch.models.stamps import FOREVER
 
 SLOT = HOUR // 6
 REACH = 72 * HOUR  # how far back the process can be recalled
@@ -79,7 +80,7 @@ class KnownPast:
                 requests, inputs.assays, inputs.moves, learning, weights, past, work, inputs.online
             )
 
-    def _moves_before(self, time: int, row_known: int = 2**62) -> Array:
+    def _moves_before(self, time: int, row_known: int = FOREVER) -> Array:
         until = min(time, row_known + 1)
         moves = self.moves.latest(until, _STALE_PROCESS - (time - until))
         return np.zeros(len(self.trail.averages) * BANDS) if moves is None else moves

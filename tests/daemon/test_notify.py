@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from furnacewatch.connectors.errors import InputError
+from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.store import audit, item_changes, schema
 from furnacewatch.connectors.store.database import Store, upsert
 from furnacewatch.connectors.store.migrate import prepare
@@ -49,7 +50,7 @@ class Site:
     def report(self, severity="high", asset="BF1", key="hot", *, ago=0, monitor="wall", **finding):
         journal = self._journals.setdefault((monitor, asset), Journal(monitor, asset, Changes()))
         finding = {"evidence": {"summary": "a is 180, above its limit of 150."}} | finding
-        score = 2 + schema.SEVERITIES.index(severity)
+        score = 2 + SEVERITIES.index(severity)
         found = Finding("hot_spot", score, ["a", "b"], severity=severity, **finding)
         journal.report(key, self.now - ago, found)
         self.commit(journal, ago)

@@ -11,13 +11,14 @@ from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
 from furnacewatch.connectors.durations import HOUR_MS, wall_millis
+from furnacewatch.connectors.items import Severity
 from furnacewatch.connectors.store import audit, queue, schema
 from furnacewatch.connectors.store.accounts import Account
 from furnacewatch.connectors.store.schema import incidents
 from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api import decisions
 from furnacewatch.daemon.console.api.decisions import Desk
-from furnacewatch.daemon.console.api.shapes import Action, Given, Name, SeverityName, Shape
+from furnacewatch.daemon.console.api.shapes import Action, Given, Name, Shape
 from furnacewatch.daemon.console.context import Console, Context
 
 router = APIRouter(prefix="/bulk", tags=["queue"])
@@ -32,7 +33,7 @@ _line = schema.audit.c
 
 
 class Selection(Given):
-    items: dict[Name, SeverityName | None] = Field(min_length=1, max_length=MOST_ITEMS)
+    items: dict[Name, Severity | None] = Field(min_length=1, max_length=MOST_ITEMS)
     """Each item's id, and the severity that you saw. One that has risen since is refused."""
 
     def seen(self, desk: Desk) -> Any:

@@ -10,19 +10,18 @@ from fastapi import APIRouter, HTTPException
 from pydantic import Field, StringConstraints
 
 from furnacewatch.connectors.durations import HOUR_MS, wall_millis
+from furnacewatch.connectors.items import SEVERITIES, Outcome, Severity
 from furnacewatch.connectors.packing import pack
 from furnacewatch.connectors.store import audit, inbox, queue
 from furnacewatch.connectors.store.accounts import Account
-from furnacewatch.connectors.store.schema import SEVERITIES, incidents
+from furnacewatch.connectors.store.schema import incidents
 from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api.inspections import Inspection, evidence_of, find
 from furnacewatch.daemon.console.api.shapes import (
     Given,
     GivenTime,
     Name,
-    Outcome,
     Remark,
-    SeverityName,
     from_millis,
     to_millis,
 )
@@ -44,7 +43,7 @@ class Comment(Given):
 
 
 class Silencing(Given):
-    severity: SeverityName | None = None
+    severity: Severity | None = None
     """The severity that you saw. If it has risen since, the request is refused."""
 
 

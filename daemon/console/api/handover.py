@@ -9,8 +9,9 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from furnacewatch.connectors.durations import HOUR_MS, wall_millis
+from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.store import queue
-from furnacewatch.connectors.store.schema import SEVERITIES, audit, events, incidents
+from furnacewatch.connectors.store.schema import audit, events, incidents
 from furnacewatch.daemon.console.api import plant
 from furnacewatch.daemon.console.api.inspections import Flood, Inspection
 from furnacewatch.daemon.console.api.logs import actions_with_items

@@ -6,17 +6,10 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
+from furnacewatch.connectors.items import SEVERITIES, ItemStatus, Outcome, Queue, Severity
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.database import matching
-from furnacewatch.connectors.store.schema import (
-    RESOLVED,
-    SEVERITIES,
-    audit,
-    events,
-    evidence,
-    incidents,
-)
-from furnacewatch.daemon.alarms.journal import Queue
+from furnacewatch.connectors.store.schema import RESOLVED, audit, events, evidence, incidents
 from furnacewatch.daemon.console.api.searching import holding, named, words_of
 from furnacewatch.daemon.console.api.shapes import (
     Action,
@@ -24,11 +17,8 @@ from furnacewatch.daemon.console.api.shapes import (
     Given,
     GivenTime,
     Name,
-    Outcome,
-    Severity,
-    SeverityName,
     Shape,
-    Status,
+    StoredSeverity,
     Time,
     to_millis,
 )
@@ -50,8 +40,8 @@ class Inspection(Shape):
     peak_score: float | None
     channels: str
     """Separated by `;`, the most responsible first."""
-    severity: Severity
-    status: Status
+    severity: StoredSeverity
+    status: ItemStatus
     summary: str
     assignee: str | None
     shelved_until: Time | None
@@ -70,7 +60,7 @@ class Flood(Shape):
     start: Time
     items: int
     unacknowledged: int
-    severity: Severity
+    severity: StoredSeverity
     """The highest among them."""
     assets: int
 
@@ -100,10 +90,10 @@ class Dossier(Inspection):
 
 
 class Filter(Given):
-    status: list[Status] = Field([], max_length=4)
+    status: list[ItemStatus] = Field([], max_length=4)
     """May be repeated. By default, all."""
     queue: Queue | None = None
-    severity: SeverityName | None = None
+    severity: Severity | None = None
     """This severity or higher."""
     monitor: Name | None = None
     asset: Name | None = None

@@ -11,7 +11,7 @@ from pydantic import Field
 from furnacewatch.connectors.durations import millis, wall_millis
 from furnacewatch.connectors.store import queue, schema
 from furnacewatch.connectors.store.database import at_once, matching
-from furnacewatch.daemon.console.api.shapes import Given, Name, Severity, Shape, Time
+from furnacewatch.daemon.console.api.shapes import Given, Name, Shape, StoredSeverity, Time
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.engine.pipeline import POOL
 from furnacewatch.daemon.monitors.measures import past_limit
@@ -25,7 +25,7 @@ class Tally(Shape):
     open: int = 0
     acknowledged: int = 0
     shelved: int = 0
-    severity: Severity | None = None
+    severity: StoredSeverity | None = None
     """The highest among the open items."""
 
 

@@ -1,12 +1,12 @@
 """The types that several parts of the API share."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints
 
 from furnacewatch.connectors.durations import EPOCH
-from furnacewatch.connectors.store.schema import SEVERITIES
+from furnacewatch.connectors.items import SEVERITIES, Severity
 
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -26,17 +26,14 @@ def _plausible(time: datetime) -> datetime:
     return time.replace(tzinfo=time.tzinfo or UTC)
 
 
-SeverityName = Literal["low", "medium", "high"]
-# `Time` and `Severity` also take the numbers that the store holds.
+# `Time` and `StoredSeverity` also take the numbers that the store holds.
 Time = Annotated[datetime, BeforeValidator(lambda it: from_millis(it) if type(it) is int else it)]
-Severity = Annotated[
-    SeverityName, BeforeValidator(lambda it: SEVERITIES[it] if type(it) is int else it)
+StoredSeverity = Annotated[
+    Severity, BeforeValidator(lambda it: SEVERITIES[it] if type(it) is int else it)
 ]
 GivenTime = Annotated[datetime, AfterValidator(_plausible)]
 Name = Annotated[str, StringConstraints(max_length=300)]
 Remark = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
-Status = Literal["open", "acknowledged", "shelved", "resolved"]
-Outcome = Literal["confirmed", "false_alarm", "sensor_fault", "new_normal"]
 
 
 class Shape(BaseModel):

@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
 from furnacewatch.connectors.durations import DAY_MS
+from furnacewatch.connectors.items import Outcome, Severity
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.database import matching
 from furnacewatch.connectors.store.schema import incidents
@@ -14,15 +15,7 @@ from furnacewatch.daemon.alarms import maintenance
 from furnacewatch.daemon.alarms.journal import Incident
 from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api.history import Span, locate
-from furnacewatch.daemon.console.api.shapes import (
-    Given,
-    GivenTime,
-    Name,
-    Outcome,
-    SeverityName,
-    Shape,
-    Time,
-)
+from furnacewatch.daemon.console.api.shapes import Given, GivenTime, Name, Shape, Time
 from furnacewatch.daemon.console.context import Console
 from furnacewatch.daemon.engine.pipeline import POOL
 from furnacewatch.daemon.engine.watcher import watcher_type
@@ -52,7 +45,7 @@ class Change(Shape):
     start: Time
     end: Time | None
     kind: str
-    severity: SeverityName
+    severity: Severity
     channels: str
     summary: str
     item: str | None

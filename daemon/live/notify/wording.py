@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from furnacewatch.connectors.durations import MINUTE_MS, millis
+from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.store.queue import Row
-from furnacewatch.connectors.store.schema import SEVERITIES
 from furnacewatch.daemon.config.http import Http
 from furnacewatch.daemon.config.notify import Receiver
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from furnacewatch.daemon.alarms.journal import Finding, Journal, Severity, stable_id
+from furnacewatch.connectors.items import Severity
+from furnacewatch.daemon.alarms.journal import Finding, Journal, stable_id
 from furnacewatch.daemon.engine.inbox import Command
 from furnacewatch.daemon.monitors.caster.settings import KIND, Settings
 from furnacewatch.daemon.monitors.caster.slabs import INSPECTED, LabelResult, Slabs

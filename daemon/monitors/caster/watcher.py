@@ -9,7 +9,6 @@ import numpy as np
 
 from furnacewatch.connectors.durations import DAY_MS, millis
 from furnacewatch.daemon.alarms.journal import Journal
-from furnacewatch.daemon.engine.clock import NEVER
 from furnacewatch.daemon.engine.inbox import Command, Label
 from furnacewatch.daemon.engine.labelled import Arrival, LabelledWatcher
 from furnacewatch.daemon.engine.watcher import (
@@ -41,6 +40,7 @@ from furnacewatch.daemon.monitors.caster.slabs import (
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.budget import Budget
 from furnacewatch.models.caster.risk import UNKNOWN, RiskModel
+from furnacewatch.models.stamps import NEVER
 
 _RISK, _INSPECT = range(2)
 _SLAB, _DRIVERS, _NOTE = range(3)

@@ -8,7 +8,6 @@ import numpy as np
 
 from furnacewatch.connectors.durations import DAY_MS, HOUR_MS
 from furnacewatch.daemon.alarms.journal import Journal
-from furnacewatch.daemon.engine.clock import NEVER
 from furnacewatch.daemon.engine.inbox import Command
 from furnacewatch.daemon.engine.watcher import (
     MONITORING,
@@ -30,6 +29,7 @@ from furnacewatch.models.clustering.membership import ids_by_members
 from furnacewatch.models.clustering.separation import calinski_harabasz
 from furnacewatch.models.fleet.peer_model import PeerModel, silhouette_of
 from furnacewatch.models.fleet.reports import Reports
+from furnacewatch.models.stamps import NEVER
 
 _RANKING_MILLIS = 6 * HOUR_MS  # rankings are renewed this often, or sooner when rows come fast
 _RENEWAL = 3  # times the history is replaced before a refit, since seasons move the groups

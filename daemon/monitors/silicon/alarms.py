@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from furnacewatch.connectors.durations import HOUR_MS, millis
-from furnacewatch.daemon.alarms.journal import Finding, Journal, Severity
+from furnacewatch.connectors.items import Severity
+from furnacewatch.daemon.alarms.journal import Finding, Journal
 from furnacewatch.daemon.alarms.severity import severity_of
 from furnacewatch.daemon.engine.watcher import Rows
 from furnacewatch.daemon.monitors.silicon.settings import Settings
