@@ -5,6 +5,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import typeof_impl
 from numpy.typing import ArrayLike
 
 from furnacewatch.models.fingerprint import fingerprint
@@ -43,5 +44,17 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A kernel that is compiled into its callers: a call with arrays costs as much as a step."""
-    return kernel(function, forceinline=True)
+    """A step that is compiled into the kernels that call it. Python cannot call it."""
+    compiled = kernel(function, forceinline=True, no_cpython_wrapper=True, cache=False)
+    return cast(Function, Step(compiled))
+
+
+class Step:
+    """A kernel without an entry for Python, which saves compiling one. Calling it would crash."""
+
+    def __init__(self, compiled: Any) -> None:
+        self.py_func = compiled.py_func
+        self.compiled = compiled
+
+
+typeof_impl.register(Step, lambda step, context: typeof_impl(step.compiled, context))

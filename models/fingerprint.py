@@ -12,8 +12,6 @@ from numbers import Number
 from pathlib import Path
 from types import ModuleType
 
-from numba.extending import is_jitted
-
 _OPTIONS = Path(__file__).with_name("arrays.py")
 
 
@@ -23,10 +21,11 @@ def fingerprint(module: str) -> str:
     names, package = vars(sys.modules[module]), module.partition(".")[0]
     parts = [_OPTIONS.read_bytes(), Path(names["__file__"]).read_bytes()]
     for used in names.values():
-        if is_jitted(used):
+        if isinstance(used, ModuleType):
+            if used.__name__.startswith(f"{package}."):
+                parts.append(fingerprint(used.__name__).encode())
+        elif hasattr(used, "py_func"):
             parts.append(used.py_func.__qualname__.encode())
-        elif isinstance(used, ModuleType) and used.__name__.startswith(f"{package}."):
-            parts.append(fingerprint(used.__name__).encode())
         elif isinstance(used, Number):
             parts.append(repr(used).encode())
     return hashlib.sha256(b" ".join(parts)).hexdigest()[:12]

@@ -87,16 +87,19 @@ def score_rows(
         due = not now.slot or elapsed[row] // now.slot > now.sampled_at // now.slot
         score, news = 0.0, FINISHED
         if modelled:
-            if not _measure(readings[row], timely, reference, track, work):
+            if not _position(readings[row], timely, reference, track, work):
                 continue
-            if restarted:
-                for j in range(len(placed)):
-                    track.restart[j] = work.level[j]
-            if timely:
-                _remember(due and not settling, reference, averages, work)
-            score = _rate(timely, reference, averages, work)
-            if timely and score > CALM:
-                score = _blame(reference, track, averages, work)
+            first, room = True, 0
+            while True:  # once more for each channel that is set aside
+                _explain(reference, work)
+                if first and timely:
+                    _remember(restarted, due and not settling, reference, track, averages, work)
+                score = _rate(timely, reference, averages, work)
+                if first and timely and score > CALM:
+                    room = _room_aside(track, work)
+                if room <= 0 or not _blame(reference, track, averages, work):
+                    break
+                first, room = False, room - 1
             score = _stress_shut_off(score, faults[row], work)
             if timely and settling:
                 score = _excuse_settling(now, use == UNSURE, placed, track, work)
@@ -130,7 +133,7 @@ def _smooth(readings: Floats, step: int, constant: int, reference: Reference, tr
         track.smooth[j] = reading - (ONE - pace) * gap if gentle else reading
 
 
-@kernel
+@inlined
 def _rebase(readings: Floats, track: Track, sample_rows: Singles) -> None:
     """Take the first reading as the origin, and a later one if the first proves to be wild."""
     for j in range(len(readings)):
@@ -142,10 +145,10 @@ def _rebase(readings: Floats, track: Track, sample_rows: Singles) -> None:
 
 
 @inlined
-def _measure(
+def _position(
     readings: Floats, timely: bool, reference: Reference, track: Track, work: Work
 ) -> bool:
-    """Set each channel's level and residual. Returns whether any channel could be read."""
+    """Set each channel's reading in its deviations. Returns whether any could be read."""
     read = ZERO
     for j in range(len(readings)):
         reading = track.smooth[j] if timely else np.float32(readings[j] - track.origin[j])
@@ -153,13 +156,12 @@ def _measure(
         work.position[j] = position
         read += ONE if position == position else ZERO
         work.used[j] = ONE if position == position and not track.aside[j] else ZERO
-    _explain(reference, work)
     return bool(read > 0)
 
 
-@kernel
+@inlined
 def _explain(reference: Reference, work: Work) -> None:
-    """The residual shrinks where the prediction is less sure than it was in the reference."""
+    """Set the levels and the residuals, which shrink where a prediction is less sure than usual."""
     peers, weights, spread = reference.peers, reference.weights, reference.spread
     locate(work.position, work.used, reference.centres, work.profile)
     for j in range(len(spread)):
@@ -201,8 +203,12 @@ def _carried_along(j: int, weights: Singles, work: Work) -> np.float32:
 
 
 @inlined
-def _remember(due: bool, reference: Reference, averages: Averages, work: Work) -> None:
+def _remember(
+    restarted: bool, due: bool, reference: Reference, track: Track, averages: Averages, work: Work
+) -> None:
     """A reading counts for no more than its limit, and one that is plainly back ends the memory."""
+    for j in range(len(work.level) if restarted else 0):
+        track.restart[j] = work.level[j]
     for j in range(len(work.level)):
         level, residual = work.level[j], work.residual[j]
         averages.level[j] = _unless_back(averages.level[j], level)
@@ -239,7 +245,7 @@ def _larger(a: np.float32, b: np.float32) -> np.float32:
     return b if abs(b) > abs(a) else a
 
 
-@kernel
+@inlined
 def _rate(timely: bool, reference: Reference, averages: Averages, work: Work) -> float:
     """Set each channel's two scores, and return the highest. A late row has no averages."""
     share = ONE if timely else ZERO
@@ -269,41 +275,44 @@ def _highest(work: Work) -> float:
     return float(highest)
 
 
-@kernel
-def _blame(reference: Reference, track: Track, averages: Averages, work: Work) -> float:
-    """Set aside the channels that contradict their peers, so that they accuse no other."""
-    channels, peers, weights = len(work.level), reference.peers, reference.weights
+@inlined
+def _room_aside(track: Track, work: Work) -> int:
+    """How many more channels may be set aside. Where most have moved, no few are to blame."""
+    channels = len(work.level)
     room, moved = min(max(channels // 4, 1), _MOST_ASIDE), 0
     for j in range(channels):
         room -= track.aside[j]
         moved += abs(work.shared[j]) > 1
-    # Where most channels have moved, no few of them are to blame.
-    for _ in range(room if moved <= max(channels // 2, _FEW) else 0):
-        worst, highest = -1, ONE
+    return room if moved <= max(channels // 2, _FEW) else 0
+
+
+@inlined
+def _blame(reference: Reference, track: Track, averages: Averages, work: Work) -> bool:
+    """Set aside a channel that contradicts its peers, if one does, so that it accuses no other."""
+    channels, peers, weights = len(work.level), reference.peers, reference.weights
+    worst, highest = -1, ONE
+    for j in range(channels):
+        if work.used[j] and abs(work.own[j]) > highest:
+            worst, highest = j, abs(work.own[j])
+    if worst < 0:
+        return False
+    culprit = worst
+    for p in range(len(peers)):
+        peer = int(peers[p, worst])
+        suspected = weights[p, worst] != 0 and work.used[peer] > 0
+        if suspected and _guilt(peer, averages, work) > _guilt(culprit, averages, work):
+            culprit = peer
+    track.aside[culprit], work.used[culprit] = True, ZERO
+    for p in range(len(peers)):
         for j in range(channels):
-            if work.used[j] and abs(work.own[j]) > highest:
-                worst, highest = j, abs(work.own[j])
-        if worst < 0:
-            break
-        culprit = worst
-        for p in range(len(peers)):
-            peer = peers[p, worst]
-            suspected = weights[p, worst] != 0 and work.used[peer] > 0
-            if suspected and _guilt(peer, averages, work) > _guilt(culprit, averages, work):
-                culprit = peer
-        track.aside[culprit], work.used[culprit] = True, ZERO
-        for p in range(len(peers)):
-            for j in range(channels):
-                if peers[p, j] == culprit:
-                    # Take out of the peer's average what the culprit has put there.
-                    share = weights[p, j] * reference.spread[culprit] / reference.spread[j]
-                    mended = averages.residual[j] + share * averages.residual[culprit]
-                    if abs(mended) < abs(averages.residual[j]):
-                        averages.residual[j] = mended
-                        averages.size[j] = min(averages.size[j], abs(mended))
-        _explain(reference, work)
-        _rate(True, reference, averages, work)
-    return _highest(work)
+            if peers[p, j] == culprit:
+                # Take out of the peer's average what the culprit has put there.
+                share = weights[p, j] * reference.spread[culprit] / reference.spread[j]
+                mended = averages.residual[j] + share * averages.residual[culprit]
+                if abs(mended) < abs(averages.residual[j]):
+                    averages.residual[j] = mended
+                    averages.size[j] = min(averages.size[j], abs(mended))
+    return True
 
 
 @inlined
@@ -330,7 +339,7 @@ def _release(track: Track, work: Work) -> None:
         track.aside[j] &= abs(work.own[j]) > CALM
 
 
-@kernel
+@inlined
 def _excuse_settling(now: Any, unsure: bool, placed: Flags, track: Track, work: Work) -> float:
     """After a stop, excuse what is still on its way back. A hot stave is never excused."""
     channels, off = len(placed), 0

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-HEAD = "from furnacewatch.models.arrays import kernel\n"
+HEAD = "from furnacewatch.models.arrays import inlined, kernel\n"
 CALLER = f"""{HEAD}from helper import step
 from units import SCALE
 @kernel
@@ -13,7 +13,9 @@ RUN = "import caller; print(caller.twice(0), len(caller.twice.stats.cache_hits))
 
 def test_a_cached_kernel_follows_a_changed_helper_and_a_changed_constant(tmp_path):
     def run(step, scale):
-        (tmp_path / "helper.py").write_text(f"{HEAD}@kernel\ndef step(x):\n    return x + {step}\n")
+        (tmp_path / "helper.py").write_text(
+            f"{HEAD}@inlined\ndef step(x):\n    return x + {step}\n"
+        )
         (tmp_path / "units.py").write_text(f"SCALE = {scale}")
         return subprocess.check_output([sys.executable, "-B", "-c", RUN], cwd=tmp_path).split()
 

@@ -249,9 +249,9 @@ def test_rows_pushed_singly_are_those_added_together(capacity):
     times, singly, together = np.arange(0, 60, 3), *(Dated.blank(capacity, 4) for _ in range(2))
     for time in times.tolist():
         with singly.cells() as cells:
-            if (cell := next_cell(cells, time)) >= 0:
+            if (cell := next_cell.py_func(cells, time)) >= 0:
                 cells.rows[cell] = 2.0 * time
-            numbers = np.arange(*span(cells, time + 1, 4))
+            numbers = np.arange(*span.py_func(cells, time + 1, 4))
         assert singly.rows.get(numbers).tolist() == singly.rows.last(4).tolist()
     together.add(times, 2.0 * times)
     assert pack(singly) == pack(together)
