@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from furnacewatch.daemon.engine.watcher import Measures, Rule
 
-_DETECTOR_SPAN = 60  # windows
+_DETECTOR_SPAN, _LEAST_SPAN = 60, 10  # windows
+_SLACK, _STEP = 0.25, 3.0  # in allowances: of each window, and of their sum
 
 
 @dataclass(slots=True)
@@ -52,18 +53,16 @@ class DriftTest:
         del seen[:-_DETECTOR_SPAN]
         # Clipped, so that one wild window cannot pass for a lasting step.
         seen.append(max(-1.0, min(1.0, worsening)))
-        # river takes most of a second to import, so it is asked only when a step is possible.
         recent = seen[-patience:]
-        return len(recent) == patience and min(recent) > 0.5 and _page_hinkley_fires(seen)
+        return len(recent) == patience and min(recent) > 0.5 and page_hinkley_fires(seen)
 
 
-def _page_hinkley_fires(worsenings: list[float]) -> bool:
-    """Whether river's detector, rebuilt from the stored values, finds a step in them."""
-    from river.drift import PageHinkley
-
-    detector = PageHinkley(min_instances=10, delta=0.25, threshold=3.0, mode="up")
-    for value in worsenings:
-        detector.update(value)
-        if detector.drift_detected:
+def page_hinkley_fires(worsenings: list[float]) -> bool:
+    """Whether the values have gathered too much above their running mean."""
+    mean = excess = 0.0
+    for count, value in enumerate(worsenings, 1):
+        mean += (value - mean) / count
+        excess = max(excess + value - mean - _SLACK, 0.0)
+        if count >= _LEAST_SPAN and excess > _STEP:
             return True
     return False

@@ -57,7 +57,7 @@ class Rule(NamedTuple):
     worse: Literal["higher", "lower"]
     share: float  # relative: 0.3 is 30% worse
     margin: float = 0.0  # absolute
-    detector: bool = False  # also watch it with river's Page-Hinkley test, for lasting small steps
+    detector: bool = False  # also watch it with the Page-Hinkley test, for lasting small steps
 
 
 class Gauge(NamedTuple):

@@ -28,7 +28,7 @@ from furnacewatch.daemon.live.shard import Shard
 from furnacewatch.daemon.live.silence import RollCall
 
 # For fits in the main loop: between two polls, and before a shard is stored for the last time.
-_FIT_SECONDS, _LAST_FIT_SECONDS = 0.05, 5.0
+_FIT_SECONDS, _LAST_FIT_SECONDS = 0.003, 5.0
 _HELD_VALUES = 16_000_000  # of rows that wait for such fits; more pause their partitions
 
 

@@ -5,8 +5,10 @@ from concurrent.futures import Future
 import numpy as np
 import polars as pl
 import pytest
+from river.drift import PageHinkley
 
 from furnacewatch.daemon.engine import fits, pipeline
+from furnacewatch.daemon.engine.drift import page_hinkley_fires
 from furnacewatch.daemon.engine.inbox import Command, InboxItem, Label
 from furnacewatch.daemon.engine.tables import verdicts_table
 from tests.daemon import toy
@@ -193,3 +195,14 @@ def test_history_holds_the_means_and_the_peak_of_each_ten_minutes():
     means, summary = (np.vstack([getattr(day, it) for day in days]) for it in ("means", "summary"))
     np.testing.assert_allclose(means[:, 0], values.reshape(-1, 10).mean(axis=1), rtol=1e-6)
     np.testing.assert_allclose(summary[:, 2], scores.reshape(-1, 10).max(axis=1), rtol=1e-6)
+
+
+def test_a_lasting_step_is_found_where_river_finds_one():
+    random, found = np.random.default_rng(0), []
+    for _ in range(300):
+        values = random.normal(0, 0.3, random.integers(5, 60))
+        values[random.integers(len(values)) :] += random.uniform(0, 1)
+        river = PageHinkley(min_instances=10, delta=0.25, threshold=3.0, alpha=1, mode="up")
+        found.append(any(river.update(it) or river.drift_detected for it in values))
+        assert page_hinkley_fires(values.tolist()) == found[-1]
+    assert 30 < sum(found) < 270
