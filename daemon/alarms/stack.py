@@ -13,7 +13,7 @@ from furnacewatch.daemon.alarms.deviations import Deviations
 from furnacewatch.daemon.alarms.episodes import Episode, Episodes, Standing, Stretch, rearrange
 from furnacewatch.daemon.alarms.instruments import WAITING, ClockFaults, Sensors
 from furnacewatch.daemon.alarms.journal import Journal
-from furnacewatch.daemon.alarms.knowledge import Knowledge, KnowledgeState
+from furnacewatch.daemon.alarms.knowledge import Knowledge, KnowledgeState, Known
 from furnacewatch.daemon.alarms.learning import Adjustment, Learning
 from furnacewatch.daemon.alarms.outcomes import TAUGHT
 from furnacewatch.daemon.alarms.outlook import Outlook, OutlookState, of_derived, of_watched
@@ -129,18 +129,8 @@ class Alarms:
         """`profiles` is None until the kind has a model, and the detector waits for that."""
         state, timing = self.state, readings.timing
         count, watched = len(timing.times), len(self.channels)
-        knowledge, modes, unlearned = self.knowledge, None, None
-        if knowledge:
-            peaks = readings.least, readings.greatest
-            known = knowledge.derive(readings.values, peaks, timing, readings.behind)
-            read = np.ascontiguousarray(readings.values[:, : len(self.channels.names)])
-            readings, modes = readings._replace(values=read), known.modes
+        readings, known = self.derive(readings)
         health, odd, failed = self._check_sensors(readings)
-        if state.outlook:
-            self.outlooks[0].check(health.sound, health.faults, health.running, modes, timing)
-        if ahead := state.derived_outlook:
-            derived_values = known.values[:, -len(ahead.names) :]
-            self.outlooks[-1].check(derived_values, None, health.running, modes, timing)
         by_channel, expected = np.full((2, count, 2, watched), np.nan)
         out = Scored(np.full(count, np.nan), by_channel, expected, np.zeros(count, bool))
         rows = Trail(timing.times, health.readings, out.expected, readings.ids)
@@ -148,28 +138,11 @@ class Alarms:
         state.rows, state.elapsed = timing.first_row + count, timing.elapsed.item(-1)
         state.latest = max(state.latest, int(timing.times.max()))
 
-        broken = self.limits.check(
-            readings.least, readings.greatest, health.running, state.rise, stretch, modes
-        )
-        if knowledge and (derived := knowledge.check(known, health.running, stretch)) is not None:
-            broken = derived if broken is None else broken | derived
-        if knowledge and not knowledge.modes.learns.all():
-            flags, unlearned = knowledge.modes.flags[modes], ~knowledge.modes.learns[modes]
-            health.running[~flags] = health.unsure[~flags] = False
-        if failed or state.failures.active:
-            self.sensors.check(health, stretch)
-        if state.clock.active or readings.wrong.any():
-            self._clock.check(readings.wrong, readings.behind, stretch)
+        broken, unlearned = self.check_without_model(readings, known, health, failed, stretch)
         empty = np.zeros(count, bool)
         if odd:
             np.isnan(health.readings + readings.values[:, :watched]).all(axis=1, out=empty)
-        uses = np.where(
-            health.running, scores.LATE + timing.timely, scores.STOPPED * timing.timely
-        ).astype(np.uint8)
-        uses[health.unsure & timing.timely] = scores.UNSURE
-        if unlearned is not None:
-            uses[unlearned & health.running] = scores.LATE
-        uses[empty & health.running] = scores.EMPTY
+        uses = uses_of(health, timing.timely, unlearned, empty)
         first_scored, gains = self._detect(health, uses, stretch, out, profiles, learning)
         empty[first_scored:] |= np.isnan(out.rows[first_scored:])
         state.trail = stretch.trail(count - 1)
@@ -196,6 +169,51 @@ class Alarms:
             out.expected,
             gains,
         )
+
+    def derive(self, readings: Readings) -> tuple[Readings, Known | None]:
+        """Fill in the derived columns. The readings that it returns are the sensors' alone."""
+        if not self.knowledge:
+            return readings, None
+        peaks = readings.least, readings.greatest
+        known = self.knowledge.derive(readings.values, peaks, readings.timing, readings.behind)
+        read = np.ascontiguousarray(readings.values[:, : len(self.channels.names)])
+        return readings._replace(values=read), known
+
+    def check_without_model(
+        self,
+        readings: Readings,
+        known: Known | None,
+        health: Health,
+        failed: bool,
+        stretch: Stretch,
+    ) -> tuple[Flags | None, Flags | None]:
+        """Limits, rules, sensors and the clock. Returns the rows that break a limit, and those
+        that their mode leaves unlearned.
+        """
+        state, knowledge, timing = self.state, self.knowledge, readings.timing
+        modes, unlearned = known.modes if known else None, None
+        if state.outlook:
+            self.outlooks[0].check(health.sound, health.faults, health.running, modes, timing)
+        if known and (ahead := state.derived_outlook):
+            derived_values = known.values[:, -len(ahead.names) :]
+            self.outlooks[-1].check(derived_values, None, health.running, modes, timing)
+        broken = self.limits.check(
+            readings.least, readings.greatest, health.running, state.rise, stretch, modes
+        )
+        if knowledge and known:
+            if (derived := knowledge.check(known, health.running, stretch)) is not None:
+                broken = derived if broken is None else broken | derived
+            if not knowledge.modes.learns.all():
+                flags, unlearned = knowledge.modes.flags[modes], ~knowledge.modes.learns[modes]
+                health.running[~flags] = health.unsure[~flags] = False
+        if failed or state.failures.active:
+            self.sensors.check(health, stretch)
+        if state.clock.active or readings.wrong.any():
+            self._clock.check(readings.wrong, readings.behind, stretch)
+        return broken, unlearned
+
+    def trail(self) -> Trail:
+        return self.state.trail
 
     def _check_sensors(self, readings: Readings) -> tuple[Health, bool, bool]:
         channels, timing, shape = self.channels, readings.timing, readings.values.shape
@@ -313,7 +331,7 @@ class Alarms:
         """Take an operator's outcome for one of these incidents. Returns what it changed."""
         state, changed = self.state, ""
         if details["kind"] in TAUGHT:
-            changed = self.learning.obey(details, state.trail, time, state.elapsed, state.rows)
+            changed = self.learning.obey(details, self.trail(), time, state.elapsed, state.rows)
             self._adjust()
         for source in self.sources:
             if episode := source.find(details["incident"]):
@@ -360,6 +378,16 @@ class Alarms:
             "creep": plain(crept),
             "alarms": [self.channels.names[j] for j in np.flatnonzero(standing)],
         }
+
+
+def uses_of(health: Health, timely: Flags, unlearned: Flags | None, empty: Flags) -> Array:
+    """What the detector is to do with each row."""
+    uses = np.where(health.running, scores.LATE + timely, scores.STOPPED * timely).astype(np.uint8)
+    uses[health.unsure & timely] = scores.UNSURE
+    if unlearned is not None:
+        uses[unlearned & health.running] = scores.LATE
+    uses[empty & health.running] = scores.EMPTY
+    return uses
 
 
 def rearranged(
