@@ -237,3 +237,22 @@ def test_a_slab_that_comes_out_of_order_is_checked():
     driver = Driver({"kind": "caster", "channels": {"superheat": {"high": 45}, "speed": {}}})
     driver.feed(batch_of(values, times))
     assert spans(driver) == [(19, 19)]
+
+
+@pytest.mark.parametrize("resumes", ["on time", "where it stood"])
+@pytest.mark.parametrize("scan", [5000, MINUTE, 10 * MINUTE])
+@pytest.mark.parametrize("rate", [0.8, 1.3])
+def test_a_stuck_stamp_neither_makes_a_rise_nor_hides_one(scan, resumes, rate):
+    values, times = np.tile(calm(1), (200, 1)), START + scan * np.arange(200)
+    values[:, 0] += rate * scan / MINUTE * (np.arange(200) - 100).clip(0, 60)
+    times[100:160] = times[100]
+    times[160:] -= 59 * scan * (resumes == "where it stood")
+    assert len(items(watch(values, times, {"rise": 1}), "rate_of_rise")) == (rate > 1)
+
+
+@pytest.mark.parametrize("rate", [0.8, 1.3])
+def test_a_rise_is_measured_where_many_rows_share_each_minutes_stamp(rate):
+    values, scans = np.tile(calm(1), (200, 1)), np.arange(200)
+    values[:, 0] += rate * (scans - 100).clip(0) / 12
+    driver = watch(values, START + MINUTE * (scans // 12), {"rise": 1})
+    assert len(items(driver, "rate_of_rise")) == (rate > 1)
