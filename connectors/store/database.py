@@ -1,5 +1,7 @@
 """Connections to the store, and the one way to write rows that may already be there."""
 
+import math
+import shutil
 import sqlite3
 import threading
 import zlib
@@ -107,6 +109,10 @@ class Store:
         query = sa.text(f"SELECT {names} FROM pg_control_system()")
         with self.read() as connection:
             return f"{zlib.crc32(repr(tuple(connection.execute(query).one())).encode()):08x}"
+
+    def free_bytes(self) -> float:
+        """On the store's disk. PostgreSQL does not tell, so there it counts as endless."""
+        return shutil.disk_usage(str(self.url.database)).free if self.is_sqlite else math.inf
 
     def close(self) -> None:
         self._readers.dispose()

@@ -13,7 +13,7 @@ from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.live.status import Status
 
 _POLL_SECONDS, _LONGEST_WAIT = 0.5, 10.0
-_MEASURE_SECONDS = 2
+_MEASURE_SECONDS, _MEASURE_SHARE = 2, 0.02  # of the time: a long outage leaves millions of rows
 _TURN_SECONDS = 60
 _CHANGES_AT_ONCE, _UNSENT_AT_ONCE = 500, 20
 
@@ -25,7 +25,7 @@ class Forwarder:
         self._topic, self._store, self._cluster, self._status = topic, store, cluster, status
         self._monitors = [name for name, it in config.incident_topics().items() if it == topic]
         self._writer = Writer(config.kafka_properties(), topic)
-        self._wait, self._measured_at = _POLL_SECONDS, 0.0
+        self._wait, self._measure_at = _POLL_SECONDS, 0.0
 
     def work(self) -> float:
         """Returns the seconds until it should be called again."""
@@ -53,10 +53,11 @@ class Forwarder:
             if not changes and not unsent.exist(connection, topic):
                 status.unsent[topic] = status.unsent_bytes[topic] = 0
                 return False
-            if time.monotonic() - self._measured_at > _MEASURE_SECONDS:
+            if (began := time.monotonic()) >= self._measure_at:
                 records, status.unsent_bytes[topic] = unsent.size(connection, topic)
                 status.unsent[topic] = records + item_changes.count(connection, self._monitors)
-                self._measured_at = time.monotonic()
+                took = time.monotonic() - began
+                self._measure_at = began + max(_MEASURE_SECONDS, took / _MEASURE_SHARE)
         return True
 
     def _forward(self) -> str | None:

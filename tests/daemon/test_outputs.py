@@ -3,6 +3,8 @@
 from contextlib import closing
 from types import SimpleNamespace
 
+import pytest
+
 from furnacewatch.connectors.kafka.writer import Record
 from furnacewatch.connectors.packing import unpack
 from furnacewatch.connectors.store import unsent
@@ -14,7 +16,10 @@ from furnacewatch.daemon.live.status import Status
 from tests.servers.process import free_port
 
 
-def test_a_topic_that_hangs_is_waited_for_once_and_stored_up_to_a_bound(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("setting", "free"), [(None, 10**10), ("10GB", 10**12)])
+def test_a_topic_that_hangs_is_waited_for_once_and_stored_while_there_is_room(
+    tmp_path, monkeypatch, setting, free
+):
     def commit(*keys):
         sending.tend()
         sending.writers["out"].send([key.upper() for key in keys], list(keys))
@@ -27,15 +32,18 @@ def test_a_topic_that_hangs_is_waited_for_once_and_stored_up_to_a_bound(tmp_path
     monkeypatch.setattr(outputs, "_PATIENCE_SECONDS", 0.2)
     kafka = {"bootstrap.servers": f"127.0.0.1:{free_port()}"}
     wall = {"kind": "profile", "channels": ["a"], "output": "out"}
-    config, status = validate(Config, {"kafka": kafka, "monitors": {"wall": wall}}), Status(1)
+    document = {"kafka": kafka, "retention": {"unsent": setting}, "monitors": {"wall": wall}}
+    config, status = validate(Config, document), Status(1)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=free))
     cluster = SimpleNamespace(problems={}, topics={"out"})
     with closing(Store(f"sqlite:///{tmp_path}/store.db")) as store:
         prepare(store)
         with closing(outputs.Outputs(config, store, cluster, status)) as sending:
             assert commit(b"a", b"b") == [Record(b"a", b"A"), Record(b"b", b"B")]
             monkeypatch.delattr("furnacewatch.connectors.kafka.writer.Producer")
+            status.unsent_bytes["out"] = 10**10 - 1
             assert [it.key for it in commit(b"c")] == [b"a", b"b", b"c"]
-            status.unsent_bytes["out"] = outputs.MOST_UNSENT_BYTES
+            status.unsent_bytes["out"] += 1
             assert len(commit(b"d", b"e")) == 3
     status.set_problems([])
     assert (status.dropped, "records are dropped" in status.problems[0]) == ({"out": 2}, True)
