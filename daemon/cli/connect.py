@@ -42,7 +42,7 @@ def init(
     """Sample a topic or a file, and write a config for it."""
     from dataclasses import replace
 
-    from furnacewatch.daemon.config.loading import expand_variables
+    from furnacewatch.daemon.config.documents import expand_variables
     from furnacewatch.daemon.connect import draft, topics
     from furnacewatch.daemon.connect.writing import (
         REGISTRY_PASSWORD,
@@ -118,7 +118,7 @@ def _schema_text() -> str:
 
 
 def _as_read(properties: dict[str, str]) -> dict[str, str]:
-    from furnacewatch.daemon.config.loading import expand_variables
+    from furnacewatch.daemon.config.documents import expand_variables
 
     return {name: expand_variables(value) for name, value in properties.items()}
 

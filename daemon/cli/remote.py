@@ -10,6 +10,7 @@ from urllib.parse import quote
 import typer
 
 from furnacewatch.connectors.errors import InputError
+from furnacewatch.daemon.cli.serve import DEFAULT_CONFIG
 from furnacewatch.daemon.cli.terminal import print_rows, printable
 
 TOKEN_VARIABLE = "FURNACEWATCH_TOKEN"
@@ -20,7 +21,7 @@ Url = Annotated[
         "--url",
         metavar="URL",
         envvar="FURNACEWATCH_URL",
-        help=f"The daemon. By default {DEFAULT_URL}.",
+        help=f"The daemon. By default the one of ./{DEFAULT_CONFIG}, or else {DEFAULT_URL}.",
     ),
 ]
 ConfigOfDaemon = Annotated[
@@ -74,12 +75,11 @@ class Remote:
         return answer
 
     def _address(self) -> str:
-        if self.url or not self.config:
+        if self.url or not (self.config or os.access(DEFAULT_CONFIG, os.R_OK)):
             return self.url or DEFAULT_URL
-        from furnacewatch.daemon.config.loading import load_config
+        from furnacewatch.daemon.config.loading import console_url
 
-        http = load_config(self.config).http
-        return http.url(http.port)
+        return console_url(self.config or DEFAULT_CONFIG)
 
 
 def show(answer: dict[str, Any], columns: str, as_json: bool) -> None:

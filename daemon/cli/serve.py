@@ -2,10 +2,13 @@
 
 import gc
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +17,7 @@ import typer
 commands = typer.Typer()
 ConfigFile = Annotated[Path, typer.Option(metavar="FILE", help="The config file.")]
 DEFAULT_CONFIG = Path("config.yaml")
+_GRACE_SECONDS = 2
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Chooses the simulated plant.")]
 
 
@@ -43,7 +47,7 @@ def demo(
         typer.echo(yaml.safe_dump(shown, sort_keys=False, default_flow_style=None))
         return
     broker = EmbeddedBroker()
-    with tempfile.TemporaryDirectory(prefix="furnacewatch-demo-") as folder:
+    with _throwaway_folder(stop) as folder:
         store = f"sqlite:///{folder}/demo.db"
         config = validate(Config, demo_config(plant, broker.bootstrap, store, port))
         create_topics(plant, config.kafka_properties(), stop)
@@ -59,10 +63,7 @@ def demo(
                 "for about a minute, and shows no rows. Ctrl-C stops it, and keeps nothing."
             )
 
-        try:
-            daemon.run(config, serve, stop, on_listening=begin)
-        finally:
-            stop.set()
+        daemon.run(config, serve, stop, on_listening=begin)
 
 
 @commands.command()
@@ -101,6 +102,26 @@ def simulate(config: ConfigFile = DEFAULT_CONFIG, seed: Seed = 0) -> None:
     plant, kafka = feeds(seed), settings.kafka_properties()
     create_topics(plant, kafka, stop)
     stream(plant, kafka, stop)
+
+
+@contextmanager
+def _throwaway_folder(stop: threading.Event) -> Iterator[str]:
+    """For work that keeps nothing. Once told to stop, the process ends even in mid-compilation."""
+
+    def cut_short() -> None:
+        stop.wait()
+        if not ended.wait(_GRACE_SECONDS):
+            shutil.rmtree(folder, ignore_errors=True)
+            os._exit(0)
+
+    ended = threading.Event()
+    with tempfile.TemporaryDirectory(prefix="furnacewatch-demo-") as folder:
+        threading.Thread(target=cut_short, daemon=True).start()
+        try:
+            yield folder
+        finally:
+            ended.set()
+            stop.set()
 
 
 def _prepare(*, verbose: bool = False, quiet: bool = False) -> threading.Event:

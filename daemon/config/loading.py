@@ -1,14 +1,12 @@
 """The config file: its top-level settings, and errors that name the place."""
 
-import os
-import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
-import yaml
 from pydantic import (
     BeforeValidator,
+    ByteSize,
     Field,
     SecretStr,
     SerializeAsAny,
@@ -19,20 +17,19 @@ from pydantic import (
 
 from furnacewatch.connectors.durations import Duration
 from furnacewatch.connectors.errors import InputError
+from furnacewatch.daemon.config.documents import (
+    ExpandingLoader,
+    Loader,
+    expand_variables,
+    read_document,
+)
 from furnacewatch.daemon.config.http import Http
 from furnacewatch.daemon.config.kinds import KINDS, part
 from furnacewatch.daemon.config.notify import Receivers
 from furnacewatch.daemon.config.section import Section
 from furnacewatch.daemon.config.settings import MonitorSettings
 
-MAX_CONFIG_BYTES = 2_000_000
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
-_WORDS = re.compile(
-    r"derived|rules|modes|advice|channels?|categories|levels|sectors|was|asset|monitor|user|password"
-    r"|[\w.]+\.(password|secret|username|id)"
-)
 _OWN_PLACE = ("derived.", "rules.", "modes.", "channels.")  # causes that go on naming the place
-_TEXT = "tag:yaml.org,2002:str"
 AnySection = TypeVar("AnySection", bound=Section)
 
 
@@ -64,6 +61,8 @@ class Retention(Section):
     """Models per asset that can be rolled back to. Older versions keep their reason and figures."""
     rejects: int = Field(100, ge=1)
     """Samples of rejected records, per monitor and reason."""
+    unsent: ByteSize | None = None
+    """The most to keep of the output that Kafka has refused, such as `2GB`. Unset: all of it."""
 
 
 class Config(Section):
@@ -132,9 +131,11 @@ class Config(Section):
         return self.http.stale_after.get(monitor, self.monitors[monitor].stale_after)
 
     @model_validator(mode="after")
-    def _receivers_name_monitors(self) -> Self:
-        if unknown := {name for it in self.notify for name in it.monitor} - self.monitors.keys():
-            raise ValueError(f"notify: there is no monitor {min(unknown)}")
+    def _named_monitors_exist(self) -> Self:
+        notified = {name for it in self.notify for name in it.monitor}
+        for place, names in (("notify", notified), ("http.stale_after", self.http.stale_after)):
+            if unknown := set(names) - self.monitors.keys():
+                raise ValueError(f"{place}: there is no monitor {min(unknown)}")
         return self
 
     @model_validator(mode="after")
@@ -148,74 +149,18 @@ class _OneMonitor(Section):
     settings: AnyMonitor
 
 
-class Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, value in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
-            seen.add(str(key.value))
-            if _WORDS.fullmatch(str(key.value)):
-                _keep_as_written(value)
-        return super().construct_mapping(node, deep)
-
-
-def _keep_as_written(node: yaml.Node) -> None:
-    """A word, a list of words, or a map's keys. YAML would read NO as false and 0101 as 65."""
-    words = [node] if isinstance(node, yaml.ScalarNode) else node.value
-    for word in (it[0] if isinstance(it, tuple) else it for it in words):
-        if word.tag.endswith((":bool", ":int", ":float")):
-            word.tag = _TEXT
-
-
-def expand_variables(written: str) -> str:
-    """Only `${NAME}` names a variable. A bare `$` may be part of a password."""
-    try:
-        return _VARIABLE.sub(lambda match: os.environ[match[1]], written)
-    except KeyError as error:
-        raise InputError(f"the environment variable {error.args[0]} is not set") from None
-
-
-def _construct_text(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> str:
-    try:
-        return expand_variables(loader.construct_scalar(node))
-    except InputError as error:
-        raise yaml.MarkedYAMLError(None, None, str(error), node.start_mark) from None
-
-
-Loader.add_constructor(_TEXT, _construct_text)
-Loader.add_constructor("tag:yaml.org,2002:timestamp", _construct_text)  # no setting is a date
-
-
 def load_config(path: Path) -> Config:
     """Read a config file. `${NAME}` in any text is taken from the environment."""
-    try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise InputError(f"{path}: larger than {MAX_CONFIG_BYTES:,} bytes")
-        document = yaml.load(path.read_bytes(), Loader)
-    except FileNotFoundError:
-        advice = "name a config with --config, or write one with `furnacewatch init`"
-        raise InputError(f"{path}: no such file: {advice}") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        # PyYAML quotes what it could not read, which may be a password.
-        problem = re.sub(
-            r"(alias|tag|handle) '.*", r"\1: put the value in quotes", str(error.problem)
-        )
-        raise InputError(f"{path}{line}: {problem}") from None
-    except yaml.YAMLError:
-        raise InputError(f"{path}: not UTF-8 text") from None
-    except ValueError:
-        raise InputError(f"{path}: a value is not of the type that its tag names") from None
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path}: expected settings such as kafka: and monitors:")
-    return validate(Config, document, prefix=f"{path}: ")
+    return validate(Config, read_document(path, ExpandingLoader), prefix=f"{path}: ")
+
+
+def console_url(path: Path) -> str:
+    """Where a config's daemon listens. The rest may be faulty, or need secrets that are not set."""
+    given = read_document(path, Loader).get("http")
+    given = given if isinstance(given, dict) else {}
+    address = {it: expand_variables(str(given[it])) for it in ("host", "port") if it in given}
+    http = validate(Http, address | {"tls": given.get("tls")}, prefix=f"{path}: http.")
+    return http.url(http.port)
 
 
 def monitor_settings(settings: dict[str, Any]) -> MonitorSettings:

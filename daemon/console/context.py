@@ -27,7 +27,7 @@ class Context:
 
     def reconfigure(self, config: Config) -> None:
         self.config = config
-        for cache in (self.tallies, self.walls, self.figures):
+        for cache in (self.tallies, self.walls, self.figures, self.searches):
             cache.clear()
 
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field, model_validator
 
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.daemon.config.loading import Loader
+from furnacewatch.daemon.config.documents import Loader
 from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api import history, plant, similar, what_if
 from furnacewatch.daemon.console.api.shapes import Given, from_millis

@@ -56,7 +56,7 @@ class Register:
         row = {"name": _checked(name), "role": role, "created": wall_millis(), **secret}
         with self._store.write() as connection:
             adding = insert(connection, table).values(row).on_conflict_do_nothing()
-            if not connection.scalar(adding.returning(table.c.name)):
+            if not connection.execute(adding.execution_options(preserve_rowcount=True)).rowcount:
                 raise InputError(f"there is already a {noun} {name}")
             audit.record(connection, _BY, f"add_{noun}", f"{name} as {role}")
 

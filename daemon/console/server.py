@@ -67,8 +67,6 @@ def _settings(app: ASGIApp, http: Http) -> uvicorn.Config:
 
 def _require_protection(config: Config, store: Store) -> None:
     http = config.http
-    if unknown := http.stale_after.keys() - config.monitors.keys():
-        raise InputError(f"http.stale_after: there is no monitor {min(unknown)}")
     if not http.needs_login:
         return
     with plain_errors(store), store.read() as connection:

@@ -13,8 +13,9 @@ from furnacewatch.connectors.tables import cells
 from furnacewatch.connectors.tables.columns import find_time, role_of
 from furnacewatch.connectors.tables.counters import check_not_dates, date_elapsed
 from furnacewatch.connectors.tables.table import Table, find_name, listed, offer
+from furnacewatch.daemon.config.documents import ExpandingLoader
 from furnacewatch.daemon.config.kinds import DEFAULT, KINDS, part
-from furnacewatch.daemon.config.loading import Loader, load_config, validate
+from furnacewatch.daemon.config.loading import load_config, validate
 from furnacewatch.daemon.config.settings import MonitorSettings
 from furnacewatch.daemon.offline.file_options import FileOptions
 
@@ -177,7 +178,9 @@ def _split(assignment: str) -> tuple[str, Any]:
         return key, value
     name = key.rpartition(".")[2]
     try:  # under its name, as in a config, where `channels: [NO]` names a channel
-        return key, yaml.load(f"{json.dumps(name, ensure_ascii=False)}: {value}", Loader)[name]
+        return key, yaml.load(f"{json.dumps(name, ensure_ascii=False)}: {value}", ExpandingLoader)[
+            name
+        ]
     except (yaml.YAMLError, ValueError):
         raise InputError(f"--set {key}: not a list [a, b] or a map {{a: 1}}") from None
 

@@ -1,6 +1,8 @@
 """The operators' and the administrators' commands."""
 
 import json
+import os
+import subprocess
 from importlib.metadata import version
 
 import pytest
@@ -9,7 +11,10 @@ from typer.testing import CliRunner
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.cli import app
+from furnacewatch.daemon.console.register import Register
 from tests.console.plant import Site
+from tests.daemon_process import COMMAND
+from tests.servers.process import free_port, wait_until
 
 
 def test_the_release_and_the_way_to_a_first_config_are_told(tmp_path):
@@ -85,3 +90,40 @@ def test_accounts_queue_and_models_from_the_command_line(tmp_path, monkeypatch):
         stored = b"".join(file.read_bytes() for file in tmp_path.glob("store.db*"))
         assert token.encode() not in stored
         assert b"correct horse" not in stored
+
+
+def test_commands_find_the_daemon_of_the_config_in_their_folder(tmp_path, monkeypatch):
+    site = Site(f"sqlite:///{tmp_path}/store.db")
+    secret = {"store": "${NOT_SET}", "http": {"port": "${PORT}", "scrape_token": "${NOT_SET}"}}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(site.document | secret))
+    monkeypatch.setenv("PORT", str(site.config.http.port))
+    monkeypatch.setattr("furnacewatch.daemon.cli.remote.DEFAULT_URL", "not an address")
+    monkeypatch.chdir(tmp_path)
+    with site.serving():
+        assert CliRunner().invoke(app, ["inspections", "list"]).output == "None.\n"
+        assert "has no config file" in str(CliRunner().invoke(app, ["reload"]).exception)
+
+
+def test_accounts_are_added_on_a_sqlite_that_has_no_returning(tmp_path):
+    site, said = Site(f"sqlite:///{tmp_path}/store.db"), []
+    with site.store.write() as connection:
+        connection.connection.driver_connection.set_trace_callback(said.append)
+    Register(site.store).add_token("script", "viewer")
+    site.store.close()
+    assert "INSERT INTO tokens" in " ".join(said)
+    assert "RETURNING" not in " ".join(said)
+
+
+def test_the_demo_stops_while_it_compiles_and_leaves_nothing(tmp_path):
+    cache, scratch = tmp_path / "cache", tmp_path / "scratch"
+    scratch.mkdir()
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "TMPDIR": str(scratch)}
+    command = [*COMMAND, "demo", "--port", str(free_port())]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as demo:
+        try:
+            wait_until(lambda: any(cache.rglob("*.nbi")), "the first kernel", 120)
+            demo.terminate()
+            assert demo.wait(8) == 0
+        finally:
+            demo.kill()
+    assert not any(scratch.glob("furnacewatch-demo-*"))

@@ -5,7 +5,7 @@ import pytest
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.kafka import properties
-from furnacewatch.daemon.config.loading import load_config
+from furnacewatch.daemon.config.loading import Config, load_config, validate
 from tests.daemon_process import COMMAND
 
 CONTRACT = """
@@ -152,3 +152,9 @@ def test_a_grid_the_on_blast_channel_and_a_registry_login_are_taken_as_written(t
     assert wall.layout().channels == ("T07N", "T07NO", "T08N", "T08NO", "0101")
     login = wall.format.registry
     assert (login.user, login.password.get_secret_value()) == ("007", "0123456")
+
+
+def test_stale_after_must_name_a_monitor():
+    document = {"http": {"stale_after": {"wal": "5m"}}, "monitors": {"wall": {"kind": "profile"}}}
+    with pytest.raises(InputError, match="stale_after: there is no monitor wal"):
+        validate(Config, document)

@@ -99,6 +99,13 @@ def test_a_bad_question_is_refused(plant, question, words):
     assert (answer.status_code, words in answer.text) == (422, True)
 
 
+def test_the_page_does_not_read_the_daemons_environment(plant, monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", "hunter2")
+    page = plant.http.get("/history/wall/what-if", params={"changes": "hold: ${KAFKA_PASSWORD}"})
+    assert "is not a duration" in page.text
+    assert "hunter2" not in page.text
+
+
 def test_the_page_runs_it_in_a_process_of_its_own_and_changes_nothing(plant, browser):
     before = contents(plant)
     with open_page(browser, plant.url, "phone") as page:
