@@ -232,9 +232,7 @@ class Outlook(Episodes):
         own.series, own.means = series, means
 
     def _trends(self) -> Array:
-        found = np.empty(len(self._limits), trends.TREND)
-        trends.find_trends(self._own.means, self._signs, self._limits, self._steadiness, found)
-        return found
+        return trends.find_trends(self._own.means, self._signs, self._limits, self._steadiness)
 
     def _judge(self, timing: Timing, row: int, ended: int, stopped: bool) -> None:
         own, lining = self._own, self._lining

@@ -15,6 +15,7 @@ KEPT = _BLOCKS << (_SPANS - 1)
 _USUAL_SPAN = 2  # of 8 days, which gives the rate where nothing is steady
 _REACH = 3  # a trend is carried forward for at most so many times its span
 _NEW_SHARE = 1 / 3  # of its rise, which a trend must have made beyond all that came before it
+_STEADIER_PEAKS = 1.4  # new highs can only rise, so they need more proof
 _LEAST_DAYS = 7  # of readings, before which every level is a new one
 
 CLOCK = np.dtype([("step", "i8"), ("stamp", "i8"), ("stopped", "?")])
@@ -106,8 +107,21 @@ def end_step(series: Any, signs: Floats, stopped: bool, ended: int, means: Array
         means[j, KEPT - 1], it.sum, it.count = mean, 0.0, 0
 
 
+def find_trends(means: Array, signs: Floats, limits: Floats, steadiness: Floats) -> Array:
+    """A `TREND` for each row of `means`: that of all its steps, or else that of its new highs.
+
+    A skull that comes and goes makes a rise unsteady, but the peaks between still lie on its line.
+    """
+    found, of_peaks = np.empty((2, len(means)), TREND)
+    towards = means * signs[:, None].astype(means.dtype)
+    peaks = np.where(towards >= np.fmax.accumulate(towards, axis=1), means, np.nan)
+    _fit_spans(means, signs, limits, steadiness, found)
+    _fit_spans(peaks, signs, limits, _STEADIER_PEAKS * steadiness, of_peaks)
+    return np.where(np.isinf(found["days"]) & np.isfinite(of_peaks["days"]), of_peaks, found)
+
+
 @kernel
-def find_trends(means: Array, signs: Floats, limits: Floats, steadiness: Floats, out: Any) -> None:
+def _fit_spans(means: Array, signs: Floats, limits: Floats, steadiness: Floats, out: Any) -> None:
     """Fill in `out` for each row of `means`. The longest steady trend counts, or a faster one.
 
     A trend is steady if its rate is `steadiness` standard errors from none, taking the blocks for

@@ -9,6 +9,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from benchmarks.hearth import ROWS_A_DAY, WORST, fail, rows_of, score, simulate
+from benchmarks.trends import days_of_warning
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.packing import pack
 from furnacewatch.daemon.config.loading import monitor_settings
@@ -222,6 +223,10 @@ def test_a_derived_channel_is_forecast_in_the_modes_in_which_its_limit_holds():
     assert [it.end for it in items_of(driver)] == [None]
     restart(driver, UNLEARNED | {"channels": ["a", "wind"]})
     assert [it.end is not None for it in items_of(driver)] == [True]
+
+
+def test_a_rise_that_skulls_keep_interrupting_is_announced():
+    assert days_of_warning(range(10)).min() >= 7
 
 
 def test_noise_jumps_and_cycles_announce_nothing():
