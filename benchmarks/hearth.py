@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from furnacewatch.connectors.durations import DAY_MS
-from furnacewatch.connectors.simulator.hearth import FULL_BLAST, STEP_MINUTES, Hearth
+from furnacewatch.connectors.simulator.hearth import FULL_BLAST, STEP_MINUTES, SimulatedHearth
 from tests.monitors.harness import MINUTE, START, Driver, batch_of
 
 WORST, LIMIT, DAYS = "H1_B", 0.95, 180
@@ -22,7 +22,7 @@ FAILURES = ("open circuit", "frozen", "silent")
 
 def simulate(seed, days=DAYS, **shape):
     """The settings, the rows with the blast last, and the true lining and skull in each."""
-    hearth = Hearth(seed, **{"around": 4, "heights": (2.0,), "floor": 1} | shape)
+    hearth = SimulatedHearth(seed, **{"around": 4, "heights": (2.0,), "floor": 1} | shape)
     rows = list(itertools.islice(hearth.rows(), days * ROWS_A_DAY))
     values = np.array([[*row.readings.ravel(), row.blast] for row in rows])
     settings = {

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 
 MINUTE_MS, HOUR_MS, DAY_MS = 60_000, 3_600_000, 86_400_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 _UNITS = {"ms": "milliseconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -38,4 +39,13 @@ def wall_millis() -> int:
 
 
 def millis(duration: timedelta) -> int:
-    return duration // timedelta(milliseconds=1)
+    return duration // _MILLISECOND
+
+
+def from_millis(time: int) -> datetime:
+    return EPOCH + time * _MILLISECOND
+
+
+def to_millis(time: datetime) -> int:
+    """A time without a zone is in UTC."""
+    return (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // _MILLISECOND

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["CFTree", "KECAClustering", "RiverClusterer", "TwoStep", "dunn_index", "mic"]
 
-_HOMES = {
+_MODULES = {
     "CFTree": "clustering.estimators",
     "KECAClustering": "strip.keca",
     "RiverClusterer": "clustering.river_adapter",
@@ -23,6 +23,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = ["Client", "InputError", "Result", "replay"]
-_HOMES = {
+_MODULES = {
     "Client": "daemon.notebook.client",
     "InputError": "connectors.errors",
     "Result": "daemon.notebook.replaying",
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
     def __dir__():
         return __all__

@@ -31,7 +31,7 @@ class Row(NamedTuple):
     skull: Floats
 
 
-class Hearth:
+class SimulatedHearth:
     """Rings of pairs at `heights`, and `floor` pairs across the bottom.
 
     The lowest ring loses `wear` metres in six months at `angle`, and less farther away. Of that

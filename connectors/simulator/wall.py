@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from furnacewatch.connectors.durations import MINUTE_MS
 from furnacewatch.connectors.simulator.wall_events import (
     KINDS,
-    Event,
     Extent,
     Floats,
     Scene,
+    WallEvent,
     off_blast_rows,
 )
 
@@ -39,7 +39,7 @@ class Chunk:
     kpis: Floats  # rows x KPIS: what a sample taken at that row would show
     profiles: NDArray[np.int64]  # on a ramp, the nearer end
     ramping: NDArray[np.bool_]
-    events: list[Event]  # those that touch these rows
+    events: list[WallEvent]  # those that touch these rows
 
     def touched(self, queue: str | None = None) -> NDArray[np.bool_]:
         """Rows x sensors: where an event, or one of this queue, is under way."""
@@ -105,7 +105,7 @@ class Wall:
         self._ahead = _Steady(np.empty((0, len(self._persistence))), np.empty((0, count)))
         self._rates = {kind: rate for kind, rate in (rates or {}).items() if rate > 0}
         self._due = {kind: quiet + self._wait(kind) for kind in self._rates}
-        self._events: list[Event] = []
+        self._events: list[WallEvent] = []
         self._lag, self._resolution = lag, resolution
         self._felt: Floats | None = None  # by each sensor, in the last row
         self.row = 0  # the next to be taken
@@ -123,7 +123,7 @@ class Wall:
         rows: int | None = None,
         size: float | None = None,
         sensor: int | None = None,
-    ) -> Event:
+    ) -> WallEvent:
         """Schedule one of `wall_events.KINDS` around a sensor. What is not given is drawn."""
         nature, luck = KINDS[kind], self._luck
         if sensor is None:
@@ -135,7 +135,7 @@ class Wall:
             low, high = sorted(nature.size)
             size = low * (high / low) ** luck.random() if low else 0.0
             size *= float(luck.choice([-1, 1])) if nature.size[0] > nature.size[1] else 1
-        event = Event(kind, start, start + rows, self._around(sensor, nature.extent), size)
+        event = WallEvent(kind, start, start + rows, self._around(sensor, nature.extent), size)
         self._events.append(event)
         return event
 
@@ -264,7 +264,7 @@ class Wall:
         }[extent]
         return tuple(order[covered[order]].tolist())
 
-    def _apply(self, event: Event, values: Floats, noise: Floats, blast: Floats) -> None:
+    def _apply(self, event: WallEvent, values: Floats, noise: Floats, blast: Floats) -> None:
         first, last = max(event.start - self.row, 0), min(event.stop - self.row, len(values))
         if first >= last:
             return

@@ -17,7 +17,7 @@ _OVERFLOW, _UNDERFLOW = 3276.7, -3276.8  # what a Siemens input gives for a brok
 
 
 @dataclass(slots=True)
-class Event:
+class WallEvent:
     kind: str
     start: int  # row
     stop: int  # the first row after it
@@ -34,7 +34,7 @@ class Event:
 class Scene(NamedTuple):
     """The rows and sensors that one event covers."""
 
-    event: Event
+    event: WallEvent
     ages: Floats  # a column of rows since it began
     values: Floats
     noise: Floats  # the part of `values` that is noise
@@ -95,7 +95,7 @@ def _creep(scene: Scene) -> Floats:
     return scene.values + scene.event.size * scene.deviations * scene.ages / DAY
 
 
-def off_blast_rows(event: Event) -> int:
+def off_blast_rows(event: WallEvent) -> int:
     """A stop's last fifth is the restart, in which the wall is still cold."""
     return (event.stop - event.start) * 4 // 5
 

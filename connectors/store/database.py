@@ -18,6 +18,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from furnacewatch.connectors.errors import InputError
 
+OUTAGES = (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.InterfaceError)  # they pass
 _DAEMON_LOCK = 0x66_75_72_6E  # PostgreSQL advisory lock
 # Advisory locks belong to the database, in which several stores may each have a schema.
 _OWN_KEYS = "(coalesce(hashtext(nullif(current_schema(), 'public')), 0)::bigint << 32)"

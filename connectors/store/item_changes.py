@@ -2,12 +2,11 @@
 
 import uuid
 from collections.abc import Collection, Mapping, Sequence
-from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
-from furnacewatch.connectors.durations import EPOCH, wall_millis
+from furnacewatch.connectors.durations import from_millis, wall_millis
 from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.database import in_parts
@@ -64,4 +63,4 @@ def _described(item: sa.RowMapping) -> dict[str, Any]:
 
 
 def _moment(millis: int | None) -> object:
-    return None if millis is None else EPOCH + timedelta(milliseconds=millis)
+    return None if millis is None else from_millis(millis)

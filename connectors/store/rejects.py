@@ -12,7 +12,7 @@ from furnacewatch.connectors.store.schema import reject_counts, rejects
 _SAMPLE_BYTES = 2000
 
 
-class Tally:
+class RejectTally:
     """One monitor's rejects since the last commit."""
 
     def __init__(self, samples: int) -> None:
@@ -34,7 +34,7 @@ class Tally:
             }
         )
 
-    def take_from(self, other: "Tally") -> None:
+    def take_from(self, other: "RejectTally") -> None:
         self.counts += other.counts
         for reason, samples in other.samples.items():
             self.samples[reason] += samples

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from furnacewatch.connectors.durations import DAY_MS, EPOCH
+from furnacewatch.connectors.durations import DAY_MS, from_millis
 from furnacewatch.daemon.alarms import hearth
 from furnacewatch.daemon.alarms.channels import Channels
 from furnacewatch.daemon.alarms.episodes import Episode, Episodes, Standing, Stretch, rearrange
@@ -281,7 +281,7 @@ class Outlook(Episodes):
 
     def _day(self, time: float) -> str:
         zone = ZoneInfo(self.channels.settings.timezone)
-        return f"{(EPOCH + timedelta(milliseconds=float(time))).astimezone(zone):%Y-%m-%d}"
+        return f"{from_millis(int(time)).astimezone(zone):%Y-%m-%d}"
 
     def _when(self, days: float) -> str:
         if not np.isfinite(days):

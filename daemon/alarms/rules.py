@@ -13,12 +13,11 @@ from furnacewatch.daemon.alarms.limits import about
 from furnacewatch.daemon.alarms.modes import holding_in
 from furnacewatch.daemon.alarms.trail import plain
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, kernel
-from furnacewatch.models.detect.spells import Debounce, Timing
+from furnacewatch.models.detect.spells import DROPPED, HELD, Debounce, Timing
 
 KIND = "rule"
 NOT_HOLDING = -1
 _BROKEN = 2.0  # a rule holds or does not, so all have one score
-_WAIT, _DROP = 1, 2  # for `follow_spells`
 _QUOTED = 4  # channels
 _RULE = np.dtype([("when", "i8"), ("clear", "i8"), ("lasts", "i8"), ("only_running", "?")])
 
@@ -107,16 +106,16 @@ def _score(
         rule, so_far = rules[j], held[j]
         for row in range(len(running)):
             when, timely = conditions[rule.when, row], timing.timely[row]
-            score, wait = np.nan, _WAIT
+            score, wait = np.nan, HELD
             if not holding[modes[row], j] or (rule.only_running and not running[row]):
                 when, clear = 0.0, 1.0
             else:
                 clear = conditions[rule.clear, row] if rule.clear >= 0 else 1.0
             if when == 0 and (timely or not rule.lasts):
-                score, wait, so_far = 0.0 if clear == 1 else np.nan, _DROP, NOT_HOLDING
+                score, wait, so_far = 0.0 if clear == 1 else np.nan, DROPPED, NOT_HOLDING
             elif when == 1 and (timely or not rule.lasts):
                 so_far = 0 if so_far == NOT_HOLDING else so_far + timing.steps[row]
-                score, wait, broken = _BROKEN, _WAIT * (so_far < rule.lasts), True
+                score, wait, broken = _BROKEN, HELD * (so_far < rule.lasts), True
             scores[row, j], waiting[row, j] = score, wait
         held[j] = so_far
     return broken

@@ -1,7 +1,7 @@
 """The commands for users and API tokens. They go to the store, so the daemon may be running."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,10 +9,11 @@ import typer
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.cli.serve import DEFAULT_CONFIG, ConfigFile
+from furnacewatch.daemon.cli.stores import opened_store
 from furnacewatch.daemon.cli.terminal import print_rows
 
 if TYPE_CHECKING:
-    from furnacewatch.daemon.console.register import Register
+    from furnacewatch.daemon.console.accounts import Accounts
 
 commands = typer.Typer()
 users = typer.Typer(help="Manage who may log in to the console.", no_args_is_help=True)
@@ -42,11 +43,11 @@ def add_user(
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Add a user."""
-    with _register(config) as register:
-        if if_missing and register.has_user(name):
+    with _accounts(config) as accounts:
+        if if_missing and accounts.has_user(name):
             typer.echo(f"{name} is already a user.")
             return
-        register.add_user(name, role, _password(password_file))
+        accounts.add_user(name, role, _password(password_file))
     typer.echo(f"Added {name} as {role}.")
 
 
@@ -55,8 +56,8 @@ def set_password(
     name: Name, password_file: PasswordFile = None, config: ConfigFile = DEFAULT_CONFIG
 ) -> None:
     """Give a user a new password, and end their sessions."""
-    with _register(config) as register:
-        register.set_password(name, _password(password_file))
+    with _accounts(config) as accounts:
+        accounts.set_password(name, _password(password_file))
     typer.echo(f"Changed the password of {name}.")
 
 
@@ -67,59 +68,56 @@ def set_role(
     config: ConfigFile = DEFAULT_CONFIG,
 ) -> None:
     """Change a user's role, and end their sessions."""
-    with _register(config) as register:
-        register.set_role(name, role)
+    with _accounts(config) as accounts:
+        accounts.set_role(name, role)
     typer.echo(f"{name} is now {role}.")
 
 
 @users.command("remove")
 def remove_user(name: Name, config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Remove a user, and end their sessions."""
-    with _register(config) as register:
-        register.remove_user(name)
+    with _accounts(config) as accounts:
+        accounts.remove_user(name)
     typer.echo(f"Removed {name}.")
 
 
 @users.command("list")
 def list_users(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """List the users."""
-    with _register(config) as register:
-        print_rows(register.listed("users"), _LISTED)
+    with _accounts(config) as accounts:
+        print_rows(accounts.listed("users"), _LISTED)
 
 
 @tokens.command("add")
 def add_token(name: Name, role: Role = "viewer", config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Make a token and print it. It cannot be shown again."""
-    with _register(config) as register:
-        typer.echo(register.add_token(name, role))
+    with _accounts(config) as accounts:
+        typer.echo(accounts.add_token(name, role))
 
 
 @tokens.command("remove")
 def remove_token(name: Name, config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Revoke a token, with effect at once."""
-    with _register(config) as register:
-        register.remove_token(name)
+    with _accounts(config) as accounts:
+        accounts.remove_token(name)
     typer.echo(f"Revoked {name}.")
 
 
 @tokens.command("list")
 def list_tokens(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """List the tokens' names."""
-    with _register(config) as register:
-        print_rows(register.listed("tokens"), _LISTED)
+    with _accounts(config) as accounts:
+        print_rows(accounts.listed("tokens"), _LISTED)
 
 
 @contextmanager
-def _register(config: Path) -> Iterator["Register"]:
-    from furnacewatch.connectors.store.database import Store, plain_errors
+def _accounts(config: Path) -> Iterator["Accounts"]:
     from furnacewatch.connectors.store.migrate import prepare
-    from furnacewatch.daemon.config.loading import load_config
-    from furnacewatch.daemon.console.register import Register
+    from furnacewatch.daemon.console.accounts import Accounts
 
-    url = load_config(config).store.get_secret_value()
-    with closing(Store(url)) as store, plain_errors(store):
+    with opened_store(config) as store:
         prepare(store)
-        yield Register(store)
+        yield Accounts(store)
 
 
 def _password(file: Path | None) -> str:

@@ -12,7 +12,7 @@ from furnacewatch.daemon.config.section import Section
 MAX_PAIRS = 500
 
 
-class Outlook(Section):
+class OutlookSettings(Section):
     horizon: Duration = Field(timedelta(days=30), le=timedelta(days=180))
     """A steady trend that reaches a limit within this time opens an item. `0` opens none."""
     campaign: date | None = None

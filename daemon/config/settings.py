@@ -15,7 +15,7 @@ from furnacewatch.connectors.batch import Layout
 from furnacewatch.connectors.durations import Duration
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.daemon.config import knowledge
-from furnacewatch.daemon.config.hearth import Hearth, Outlook
+from furnacewatch.daemon.config.hearth import Hearth, OutlookSettings
 from furnacewatch.daemon.config.limits import Limited
 from furnacewatch.daemon.config.section import Section
 
@@ -186,7 +186,7 @@ class MonitorSettings(Section):
     """When to retrain."""
     incidents: Incidents = Incidents()
     """How outliers become incidents."""
-    outlook: Outlook = Outlook()
+    outlook: OutlookSettings = OutlookSettings()
     """When to warn of a limit that lies ahead."""
     hearth: Hearth | None = None
     """Pairs of thermocouples that give the remaining lining. See [the hearth](hearth.md)."""

@@ -32,13 +32,13 @@ _SHOWN_ROWS, _SHOWN_COLUMNS = 5, 9
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class CheckResult:
     level: Literal["ok", "note", "FAIL"]
     text: str
     rows: pl.DataFrame | None = None
 
 
-def check(config: Config, wait: float, *, notify: bool = False) -> Iterator[Result]:
+def check(config: Config, wait: float, *, notify: bool = False) -> Iterator[CheckResult]:
     yield _check_store(config)
     yield from (_check_receiver(config, it, send=notify) for it in config.notify)
     kafka, monitors = config.kafka_properties(), config.monitors
@@ -49,46 +49,46 @@ def check(config: Config, wait: float, *, notify: bool = False) -> Iterator[Resu
     try:
         cluster = topics.reach(kafka, {topic for each in named for topic in each if topic})
     except InputError as error:
-        yield Result("FAIL", str(error))
+        yield CheckResult("FAIL", str(error))
         return
-    yield Result("ok", f"Kafka at {kafka['bootstrap.servers']} answers")
+    yield CheckResult("ok", f"Kafka at {kafka['bootstrap.servers']} answers")
     for name, monitor in monitors.items():
         for result in _check_monitor(monitor, cluster, kafka, wait):
-            yield Result(result.level, f"{name}: {result.text}", result.rows)
+            yield CheckResult(result.level, f"{name}: {result.text}", result.rows)
 
 
-def _check_store(config: Config) -> Result:
+def _check_store(config: Config) -> CheckResult:
     try:
         with closing(Store(config.store.get_secret_value())) as store:
             file = Path(store.url.database or "")
             if store.is_sqlite and not os.access(file if file.exists() else file.parent, os.W_OK):
-                return Result("FAIL", f"store {store.name} cannot be written by this user")
+                return CheckResult("FAIL", f"store {store.name} cannot be written by this user")
             if store.is_sqlite and not file.exists():
-                return Result("ok", f"store {store.name} will be made by the first run")
+                return CheckResult("ok", f"store {store.name} will be made by the first run")
             try:
                 with store.read() as connection:
                     sa.inspect(connection).get_table_names()
             except sa.exc.SQLAlchemyError as error:
-                return Result("FAIL", f"store {store.name}: {describe(error)}")
-            return Result("ok", f"store {store.name} answers")
+                return CheckResult("FAIL", f"store {store.name}: {describe(error)}")
+            return CheckResult("ok", f"store {store.name} answers")
     except InputError as error:
-        return Result("FAIL", str(error))
+        return CheckResult("FAIL", str(error))
 
 
-def _check_receiver(config: Config, receiver: Receiver, *, send: bool) -> Result:
+def _check_receiver(config: Config, receiver: Receiver, *, send: bool) -> CheckResult:
     try:
         deliver = connect(receiver)
         if send:
             deliver(trial(config.http))
     except (InputError, SendError) as error:
-        return Result("FAIL", f"receiver {receiver.name}: {error}")
+        return CheckResult("FAIL", f"receiver {receiver.name}: {error}")
     done = "took a test message" if send else "has a valid URL; --notify sends it a test"
-    return Result("ok", f"receiver {receiver.name} {done}")
+    return CheckResult("ok", f"receiver {receiver.name} {done}")
 
 
 def _check_monitor(
     monitor: MonitorSettings, cluster: Cluster, kafka: Mapping[str, str], wait: float
-) -> Iterator[Result]:
+) -> Iterator[CheckResult]:
     inputs = [(monitor.topic, monitor.format, monitor.layout(), True)]
     if monitor.labels:
         inputs.append((monitor.labels.topic, monitor.labels.format, monitor.label_layout(), False))
@@ -99,45 +99,49 @@ def _check_monitor(
             oldest = topics.starts_with_births(format.preset, format.encoding)
             records = sample(kafka, topic, partitions, wait=wait if main else 0, oldest=oldest)
             if records is None:
-                yield Result("FAIL" if main else "note", f"topic {topic} holds no records")
+                yield CheckResult("FAIL" if main else "note", f"topic {topic} holds no records")
             else:
                 yield from _check_sample(topic, format, layout, records, monitor if main else None)
         except InputError as error:
-            yield Result("FAIL", str(error))
+            yield CheckResult("FAIL", str(error))
     for topic in (monitor.output, monitor.dead_letter, monitor.incidents.topic):
         if topic in cluster.problems:
-            yield Result("note", f"{cluster.problems[topic]}; the daemon will try to create it")
+            yield CheckResult(
+                "note", f"{cluster.problems[topic]}; the daemon will try to create it"
+            )
 
 
 def _check_sample(
     topic: str, format: Format, layout: Layout, records: Records, monitor: MonitorSettings | None
-) -> Iterator[Result]:
+) -> Iterator[CheckResult]:
     rows, rejects = topics.decode(format, layout, records)
     silent = [name for name in layout.channels if not rows[name].count()]
     usable = len(silent) < len(layout.channels)
     if usable:
-        yield Result(
+        yield CheckResult(
             "ok", _summary(topic, records, rows), rows.tail(_SHOWN_ROWS)[:, :_SHOWN_COLUMNS]
         )
     else:
-        yield Result("FAIL", f"{len(records):,} records of {topic} gave no reading")
+        yield CheckResult("FAIL", f"{len(records):,} records of {topic} gave no reading")
     for line in topics.reject_lines(rejects):
-        yield Result("FAIL" if len(rejects) > len(records) / 2 else "note", line)
+        yield CheckResult("FAIL" if len(rejects) > len(records) / 2 else "note", line)
     if format.assembles and (late := topics.count_backfill(format, layout, records)):
-        yield Result(
+        yield CheckResult(
             "note",
             f"{late:,} rows came after their frames had closed, so they meet only the limits: "
             "see format.lateness",
         )
     if silent and (advice := _why_silent(silent, format, layout, records)):
-        yield Result("note", advice)
+        yield CheckResult("note", advice)
     if usable and monitor and monitor.running and monitor.running.channel in layout.channels:
         channel, above = monitor.running.channel, monitor.running.above
         running = int((rows[channel] > above).sum())
         told = f"{channel} is above {above:g} in {running:,} of {len(rows):,} rows"
-        yield Result("ok" if running else "FAIL" if channel in silent else "note", told)
+        yield CheckResult("ok" if running else "FAIL" if channel in silent else "note", told)
     if usable and monitor and (scattered := _scattered(format, layout, records)):
-        yield Result("FAIL", f"{listed(scattered)} on several partitions: key the records by asset")
+        yield CheckResult(
+            "FAIL", f"{listed(scattered)} on several partitions: key the records by asset"
+        )
 
 
 def _summary(topic: str, records: Records, rows: pl.DataFrame) -> str:

@@ -62,10 +62,10 @@ def create_app(context: Context) -> FastAPI:
         handover,
         logs,
         exports,
+        operations,
     )
     for module in modules:
         app.include_router(module.router, dependencies=[Depends(identify), strict], **api)
-    app.include_router(operations.router, dependencies=[Depends(identify), strict], **api)
     app.include_router(sessions.router, dependencies=[strict], **api)
     for shown in (pages, history_pages):
         app.include_router(shown.router, include_in_schema=False)

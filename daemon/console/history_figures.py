@@ -9,14 +9,13 @@ import plotly.graph_objects as go
 import polars as pl
 import sqlalchemy as sa
 
-from furnacewatch.connectors.durations import HOUR_MS
+from furnacewatch.connectors.durations import HOUR_MS, to_millis
 from furnacewatch.connectors.store.queue import Row
 from furnacewatch.daemon.alarms.channels import Channels
 from furnacewatch.daemon.alarms.trail import plain
 from furnacewatch.daemon.config.kinds import part
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.config.settings import MonitorSettings
-from furnacewatch.daemon.console.api.shapes import to_millis
 from furnacewatch.daemon.console.api.similar import Similar
 from furnacewatch.daemon.engine.tables import UTC_TIME
 from furnacewatch.daemon.engine.watcher import STATES, STOPPED
@@ -37,7 +36,7 @@ _SEVERITY_MARKS = (("low", "circle"), ("medium", "diamond"), ("high", "triangle-
 
 
 @dataclass(frozen=True, slots=True)
-class Past:
+class HistoryFigures:
     """One asset between two times, drawn on the console's clock."""
 
     config: Config

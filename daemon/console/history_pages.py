@@ -8,11 +8,12 @@ import yaml
 from fastapi import APIRouter, Query, Response
 from pydantic import Field, model_validator
 
+from furnacewatch.connectors.durations import from_millis
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.config.documents import Loader
 from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api import history, plant, similar, what_if
-from furnacewatch.daemon.console.api.shapes import Given, from_millis
+from furnacewatch.daemon.console.api.shapes import Given
 from furnacewatch.daemon.console.pages import Page
 from furnacewatch.daemon.engine.pipeline import POOL
 
@@ -54,7 +55,8 @@ def history_page(page: Page, monitor: str, form: Annotated[_Period, Query()]) ->
         place = history.locate(page.console, connection, monitor, span)
     since, until = from_millis(place.since), from_millis(place.until)
     told = similar.timeline(
-        page.console, similar.Stretch.model_construct(asset=place.asset, since=since, until=until)
+        page.console,
+        similar.TimelineQuery.model_construct(asset=place.asset, since=since, until=until),
     )
     period = {"asset": place.asset, "since": since.isoformat(), "until": until.isoformat()}
     shown = {"since": since, "until": until, "period": period, "channels": form.channel}

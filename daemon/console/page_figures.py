@@ -16,7 +16,7 @@ from furnacewatch.daemon.console.api.inspections import evidence_of
 from furnacewatch.daemon.console.api.plant import find_asset
 from furnacewatch.daemon.console.api.similar import Similar
 from furnacewatch.daemon.console.context import Context
-from furnacewatch.daemon.console.history_figures import Past
+from furnacewatch.daemon.console.history_figures import HistoryFigures
 from furnacewatch.daemon.console.periods import Period
 from furnacewatch.daemon.monitors import plots
 
@@ -44,13 +44,13 @@ def of_asset(console: Context, asset: Row, view: dict[str, Any], group: str, day
 
 def of_channel(console: Context, asset: Row, channel: str, since: int, until: int) -> str:
     with console.store.read() as connection:
-        past = Past(console.config, connection, asset.monitor, asset.asset, since, until)
+        past = HistoryFigures(console.config, connection, asset.monitor, asset.asset, since, until)
         return drawings.as_json(past.sensor(channel))
 
 
 def of_history(console: Context, place: Place, channels: list[str]) -> str:
     with console.store.read() as connection:
-        past = Past(
+        past = HistoryFigures(
             console.config, connection, place.monitor, place.asset, place.since, place.until
         )
         trends = [
@@ -62,13 +62,13 @@ def of_history(console: Context, place: Place, channels: list[str]) -> str:
 
 def of_moment(console: Context, asset: Row, time: int) -> str:
     with console.store.read() as connection:
-        past = Past(console.config, connection, asset.monitor, asset.asset, time, time)
+        past = HistoryFigures(console.config, connection, asset.monitor, asset.asset, time, time)
         return drawings.as_json(past.moment())
 
 
 def of_similar(console: Context, monitor: str, found: Similar, after: int) -> str:
     with console.store.read() as connection:
-        past = Past(console.config, connection, monitor, found.asset, 0, 0)
+        past = HistoryFigures(console.config, connection, monitor, found.asset, 0, 0)
         return drawings.as_json(past.overlays(found, after))
 
 
@@ -86,7 +86,7 @@ def of_incident(console: Context, item: Row) -> str:
         # Without neighbours, the channels are likely to be in different units.
         channels = item.channels.split(";")[: None if beside else 1]
         title = "Before and after" + ", neighbours in grey" * bool(beside)
-        for around in Past(*place).trend(channels, beside, title, of_item=True):
+        for around in HistoryFigures(*place).trend(channels, beside, title, of_item=True):
             end = item.end or find_asset(console, connection, item.monitor, item.owner).last_time
             drawn.append(drawings.shade(around, period, item.start, end or item.start))
         if not console.config.monitors[item.monitor].has_wall:
@@ -100,7 +100,9 @@ def _walls_before(console: Context, connection: sa.Connection, item: Row) -> lis
     feeders = [furnace for furnace, casters in config.feeds.items() if item.asset in casters]
     walls = [name for name, settings in config.monitors.items() if settings.has_wall]
     for monitor, furnace in product(walls, [item.asset, *feeders]):
-        past = Past(config, connection, monitor, furnace, item.start - _BEFORE_MS, item.start)
+        past = HistoryFigures(
+            config, connection, monitor, furnace, item.start - _BEFORE_MS, item.start
+        )
         drawn += past.deviations(f"{furnace}, {monitor}: the 12 hours before, against expected")
     return drawn
 

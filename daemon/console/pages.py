@@ -154,7 +154,9 @@ def model(
     name, versions = chosen["asset"] and chosen["asset"].asset, []
     if name is not None:
         versions = models.list_versions(page.console, monitor, name, 20, offset).items
-    events = logs.list_events(page.console, logs.Span(monitor=monitor, asset=name, limit=30)).items
+    events = logs.list_events(
+        page.console, logs.LogFilter(monitor=monitor, asset=name, limit=30)
+    ).items
     told = {"versions": versions, "events": events, "offset": offset}
     return page.show("model.html", days=days, **told, **chosen)
 
@@ -166,7 +168,7 @@ def shift_handover(
     # The form gives the time on the console's clock, without a zone.
     zone = page.console.config.http.timezone
     end: datetime | None = until.replace(tzinfo=zone) if until else None
-    shift = handover.Wanted(hours=hours, until=end, group_floods=True)
+    shift = handover.HandoverQuery(hours=hours, until=end, group_floods=True)
     assets = plant.list_assets(page.console, plant.AssetFilter(limit=_CARDS))
     told = handover.handover(page.console, shift)
     return page.show("handover.html", shift=shift, told=told, assets=assets)
@@ -181,7 +183,7 @@ def log(
     search: Name = "",
     offset: Offset = 0,
 ) -> Response:
-    span = logs.Span(monitor=monitor, asset=asset, search=search, limit=_ROWS, offset=offset)
+    span = logs.LogFilter(monitor=monitor, asset=asset, search=search, limit=_ROWS, offset=offset)
     if show == "rejects":
         return page.show("log.html", show=show, rejects=logs.list_rejects(page.console))
     lines = (logs.list_actions if show == "actions" else logs.list_events)(page.console, span).items

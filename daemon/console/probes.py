@@ -15,13 +15,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from furnacewatch.daemon.console.access import scraper
 from furnacewatch.daemon.console.context import Context
 from furnacewatch.daemon.console.guard import Guard
-from furnacewatch.daemon.live.metrics import Metrics
+from furnacewatch.daemon.live.metrics import Exporter
 
 
 def create_service(context: Context) -> ASGIApp:
     app, status = FastAPI(openapi_url=None), context.status
     app.state.context = context
-    made_for, metrics = context.config, Metrics(context.config, context.store, status)
+    made_for, metrics = context.config, Exporter(context.config, context.store, status)
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
     async def health() -> JSONResponse:
@@ -37,7 +37,7 @@ def create_service(context: Context) -> ASGIApp:
     def scrape() -> Response:
         nonlocal made_for, metrics
         if (config := context.config) is not made_for:  # it has been reloaded
-            metrics, made_for = Metrics(config, context.store, status), config
+            metrics, made_for = Exporter(config, context.store, status), config
         return Response(metrics.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.exception_handler(sa.exc.DBAPIError)

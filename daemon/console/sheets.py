@@ -15,7 +15,7 @@ from furnacewatch.connectors.store.schema import incidents
 from furnacewatch.connectors.tables.export import csv_bytes, excel_bytes
 from furnacewatch.daemon.console.api.handover import Handover
 from furnacewatch.daemon.console.api.inspections import Filter, Inspection
-from furnacewatch.daemon.console.api.plant import Asset
+from furnacewatch.daemon.console.api.plant import AssetOverview
 from furnacewatch.daemon.console.api.shapes import Time
 from furnacewatch.daemon.console.wording import in_plant_time
 from furnacewatch.daemon.engine.tables import UTC_TIME
@@ -56,7 +56,7 @@ def table_of(rows: Any) -> pl.DataFrame:
     return pl.DataFrame(rows, infer_schema_length=None, strict=False)
 
 
-def of_handover(told: Handover, assets: Sequence[Asset]) -> dict[str, pl.DataFrame]:
+def of_handover(told: Handover, assets: Sequence[AssetOverview]) -> dict[str, pl.DataFrame]:
     load = {"since": told.since, "until": told.until, **told.load.model_dump(exclude={"sources"})}
     lists: dict[str, Sequence[BaseModel]] = {
         "Outstanding": told.outstanding,

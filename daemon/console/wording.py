@@ -9,10 +9,12 @@ from zoneinfo import ZoneInfo
 
 import jinja2
 
+from furnacewatch.connectors.durations import from_millis, to_millis
+from furnacewatch.daemon.alarms import maintenance
 from furnacewatch.daemon.alarms.outcomes import OUTCOMES
 from furnacewatch.daemon.config.kinds import KINDS, part
 from furnacewatch.daemon.console.access import may
-from furnacewatch.daemon.console.api.shapes import Action, from_millis, to_millis
+from furnacewatch.daemon.console.api.shapes import Action
 from furnacewatch.daemon.monitors import measures
 from furnacewatch.daemon.offline.report.page import shown
 
@@ -34,11 +36,12 @@ def outcome_name(outcome: str, item_kind: str) -> str:
 
 
 def in_plant_time(action: str, detail: str, zone: ZoneInfo) -> str:
-    """The audit trail holds a shelving's end in UTC."""
-    if action != "shelve" or not (found := re.fullmatch("until (.+) UTC", detail)):
+    """The audit trail holds the end of a shelving, and of a maintenance window, in UTC."""
+    found = re.fullmatch("(.*until) (.+) UTC", detail)
+    if action not in ("shelve", maintenance.BEGIN) or not found:
         return detail
-    until = datetime.fromisoformat(found[1]).replace(tzinfo=UTC)
-    return f"until {until.astimezone(zone):{_MINUTE}} {zone.key}"
+    until = datetime.fromisoformat(found[2]).replace(tzinfo=UTC)
+    return f"{found[1]} {until.astimezone(zone):{_MINUTE}} {zone.key}"
 
 
 def link(path: str, /, **query: Any) -> str:

@@ -25,7 +25,7 @@ from furnacewatch.daemon.live.progress import Progress
 from furnacewatch.daemon.live.publisher import Publisher
 from furnacewatch.daemon.live.runtime import Runtime
 from furnacewatch.daemon.live.shard import Shard
-from furnacewatch.daemon.live.silence import RollCall
+from furnacewatch.daemon.live.silence import SilenceWatch
 
 # For fits in the main loop: between two polls, and before a shard is stored for the last time.
 _FIT_SECONDS, _LAST_FIT_SECONDS = 0.003, 5.0
@@ -43,7 +43,7 @@ class AssetShard(Shard):
         self._generations = Generations(self, self.pipeline)
         self._backlog = Backlog()
         self._parking = Parking(self, self.pipeline)
-        self._roll_call = RollCall(self.pipeline)
+        self._silence = SilenceWatch(self.pipeline)
         self._addressed: set[str] = set()  # the assets to attend to after the next commit
         self._heard: dict[str, float] = {}  # when each asset last had a row
         self._full = False  # no room could be made, so the next try waits for a commit
@@ -150,7 +150,7 @@ class AssetShard(Shard):
             self._generations.begin(connection)
         self._generations.go_on(connection, to_the_end=final)
         if not final:
-            self._roll_call.call(connection, self._heard)
+            self._silence.check(connection, self._heard)
             addressed = self._inbox.deliver_new(connection)
             self._arrivals.unpark(connection, addressed)
             self._addressed |= addressed & self.pipeline.assets.keys()

@@ -5,20 +5,25 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 
-import sqlalchemy as sa
 import structlog
 from confluent_kafka import KafkaException
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.kafka import properties
 from furnacewatch.connectors.kafka.cluster import Cluster
-from furnacewatch.connectors.store.database import Store, StoreInUseError, describe, plain_errors
+from furnacewatch.connectors.store.database import (
+    OUTAGES,
+    Store,
+    StoreInUseError,
+    describe,
+    plain_errors,
+)
 from furnacewatch.connectors.store.migrate import one_at_a_time, prepare
 from furnacewatch.connectors.store.shards import FencedError
 from furnacewatch.daemon.config.loading import Config
-from furnacewatch.daemon.live.couriers import couriers
 from furnacewatch.daemon.live.reloading import Reload, Reloader
 from furnacewatch.daemon.live.resharding import reshard
+from furnacewatch.daemon.live.senders import senders
 from furnacewatch.daemon.live.session import Session
 from furnacewatch.daemon.live.status import Status
 from furnacewatch.daemon.live.subscription import TopicChangedError
@@ -47,7 +52,7 @@ def run(
         cluster.start()
         cleanup.callback(cluster.stop)
         sending = cleanup.enter_context(ExitStack())
-        sending.enter_context(couriers(config, store, cluster, status))
+        sending.enter_context(senders(config, store, cluster, status))
         reconfigure = cleanup.enter_context(serve(config, store, status))
         on_listening()
         wait = 0.5
@@ -57,7 +62,7 @@ def run(
             if isinstance(ending, Reload) and reloader:
                 config = ending.config
                 sending.close()
-                sending.enter_context(couriers(config, store, cluster, status))
+                sending.enter_context(senders(config, store, cluster, status))
                 status.sensors.clear()  # they are in the old order of channels
                 reconfigure(config)
                 reloader.taken(ending)
@@ -81,7 +86,7 @@ def _run_session(
             if config.scale_out:
                 cleanup.callback(status.assets.clear)  # they will have other owners
             return Session(config, store, cluster, status, cleanup).run(stop)
-    except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.InterfaceError) as error:
+    except OUTAGES as error:
         return f"store {store.name}: {describe(error)}"
     except KafkaException as error:
         return f"Kafka: {error.args[0].str()}"

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
-from furnacewatch.connectors.packing import unpack
+from furnacewatch.connectors.packing import pack, unpack
 from furnacewatch.connectors.store import inbox, ownership, schema
 from furnacewatch.connectors.store.database import matching
 from furnacewatch.daemon.engine.asset import Asset
@@ -72,3 +72,7 @@ def item_of(
         own = matching(schema.versions, monitor=item.monitor, inputs=inputs, **wanted)
         model = connection.scalar(sa.select(schema.versions.c.model).where(own))
     return InboxItem(item.sequence, seen_at, command=command, model=model)
+
+
+def post_command(connection: sa.Connection, monitor: str, asset: str, command: Command) -> None:
+    inbox.post(connection, monitor, [inbox.Post(asset, inbox.COMMAND, pack(command))])

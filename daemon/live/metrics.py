@@ -81,7 +81,7 @@ _Assets = Mapping[tuple[str, str], AssetStatus]  # by monitor and name
 Sample = tuple[str, float | None, str]  # the name, the value, and the labels as they are written
 
 
-class Metrics:
+class Exporter:
     def __init__(self, config: Config, store: Store, status: Status) -> None:
         self._store, self._status = store, status
         self._receivers, self._outputs = [it.name for it in config.notify], config.outputs()

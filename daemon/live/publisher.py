@@ -11,7 +11,7 @@ from furnacewatch.daemon.engine.history import STEP_MS, Day
 from furnacewatch.daemon.engine.minutes import Stored
 from furnacewatch.daemon.live.ledger import Ledger
 from furnacewatch.daemon.live.runtime import Runtime
-from furnacewatch.daemon.live.sensors import Sensors
+from furnacewatch.daemon.live.sensors import SensorValues
 from furnacewatch.daemon.live.status import UNHEARD, AssetStatus
 
 # Views are for people. Drawing them all at every commit would hold up the verdicts.
@@ -83,5 +83,5 @@ class Publisher:
 
     def _show_sensors(self, asset: Asset, view: dict[str, Any]) -> None:
         runtime = self._runtime
-        if sensors := Sensors.of(view, list(runtime.settings.channels)):
+        if sensors := SensorValues.of(view, list(runtime.settings.channels)):
             runtime.status.sensors[runtime.name, asset.name] = sensors

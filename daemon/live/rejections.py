@@ -4,20 +4,19 @@ import sqlalchemy as sa
 
 from furnacewatch.connectors.batch import Reject
 from furnacewatch.connectors.packing import pack, unpack
-from furnacewatch.connectors.store.rejects import Tally
+from furnacewatch.connectors.store.rejects import RejectTally
 from furnacewatch.connectors.store.shards import ShardRecord
 from furnacewatch.daemon.live.output import send_dead_letters, send_rejected_verdicts
 from furnacewatch.daemon.live.progress import Progress
 from furnacewatch.daemon.live.runtime import Runtime
 
-_WAITED = (
-    -1
-)  # in place of a partition: the records that waited on one clock are rejected in order of `due`
+# In place of a partition: the records that waited on one clock are rejected in order of `due`.
+_WAITED = -1
 
 
 class Rejections:
     def __init__(self, runtime: Runtime, record: ShardRecord, *, with_verdicts: bool) -> None:
-        self.tally = Tally(runtime.config.retention.rejects)
+        self.tally = RejectTally(runtime.config.retention.rejects)
         self._runtime, self._record, self._with_verdicts = runtime, record, with_verdicts
         # By source and partition, the offset up to which rejects have been counted.
         self._counted = unpack(record.counted or pack({}), dict[str, dict[int, int]])

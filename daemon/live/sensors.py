@@ -10,14 +10,14 @@ from furnacewatch.models.arrays import Floats
 Place = tuple[str, str]  # monitor, asset
 
 
-class Sensors(NamedTuple):
+class SensorValues(NamedTuple):
     """In the order of the monitor's `channels`. NaN is a value that is not known."""
 
     readings: Floats
     deviations: Floats | None
 
     @classmethod
-    def of(cls, view: Mapping[str, Any], channels: list[str]) -> "Sensors | None":
+    def of(cls, view: Mapping[str, Any], channels: list[str]) -> "SensorValues | None":
         """None for a kind whose view has no reading per channel."""
         if "actual" not in view or "channels" not in view:
             return None
@@ -30,7 +30,9 @@ class Sensors(NamedTuple):
         return cls(ordered("actual"), ordered("deviation") if "deviation" in view else None)
 
 
-def within(bound: int, sensors: Mapping[Place, Sensors]) -> Iterator[tuple[Place, Sensors]]:
+def within(
+    bound: int, sensors: Mapping[Place, SensorValues]
+) -> Iterator[tuple[Place, SensorValues]]:
     """Whole assets, in an order that stays. Those with a model go before a mistyped name."""
     for place in sorted(sensors, key=lambda it: (sensors[it].deviations is None, it)):
         if len(sensors[place].readings) <= bound:

@@ -11,12 +11,12 @@ import structlog
 from furnacewatch.connectors.kafka.cluster import Cluster
 from furnacewatch.connectors.kafka.properties import DEFAULT_GROUP
 from furnacewatch.connectors.store.database import Store
-from furnacewatch.connectors.store.rejects import Tally
+from furnacewatch.connectors.store.rejects import RejectTally
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.engine.fits import PacedFitter, SubprocessFitter
 from furnacewatch.daemon.engine.watcher import watcher_type
 from furnacewatch.daemon.live.announcing import announcing
-from furnacewatch.daemon.live.outputs import Outputs
+from furnacewatch.daemon.live.output_topics import OutputTopics
 from furnacewatch.daemon.live.progress import LABELS, ROWS
 from furnacewatch.daemon.live.reloading import Reload
 from furnacewatch.daemon.live.runtime import Runtime
@@ -37,7 +37,7 @@ class Session:
         self, config: Config, store: Store, cluster: Cluster, status: Status, cleanup: ExitStack
     ) -> None:
         self._config, self._store, self._cluster, self._status = config, store, cluster, status
-        self._outputs = Outputs(config, store, cluster, status)
+        self._outputs = OutputTopics(config, store, cluster, status)
         cleanup.callback(self._outputs.close)
         self._subscriptions: list[Subscription] = []  # each monitor's labels come before its rows
         self._committed_at = self._tended_at = 0.0
@@ -105,7 +105,9 @@ class Session:
         # 1. Output is either safe in Kafka, or held to be stored with what it led to.
         self._outputs.confirm()
         # 2. One transaction, refused if another worker has taken any of the shards.
-        tallies = {name: Tally(self._config.retention.rejects) for name in self._config.monitors}
+        tallies = {
+            name: RejectTally(self._config.retention.rejects) for name in self._config.monitors
+        }
         with self._store.write() as connection:
             for shard in shards:
                 shard.record.fence(connection)
@@ -172,7 +174,7 @@ class Session:
                 place = {"monitor": shard.runtime.name, "asset": event.asset}
                 log.info(event.event, **place, reason=event.reason, version=event.model_version)
 
-    def _count_rejects(self, tallies: dict[str, Tally]) -> None:
+    def _count_rejects(self, tallies: dict[str, RejectTally]) -> None:
         counts = Counter(
             {(name, why): n for name, it in tallies.items() for why, n in it.counts.items()}
         )

@@ -13,7 +13,7 @@ from furnacewatch.connectors.kafka.writer import Writer
 from furnacewatch.daemon.engine.asset import Asset
 from furnacewatch.daemon.engine.watcher import WARMING_UP, Gauge, Measures
 from furnacewatch.daemon.live.reloading import Reloader
-from furnacewatch.daemon.live.sensors import Sensors
+from furnacewatch.daemon.live.sensors import SensorValues
 from furnacewatch.models.stamps import NEVER
 
 _COMPLAINT_SECONDS = 300
@@ -68,7 +68,7 @@ class Status:
     heartbeat: float = field(default_factory=time.monotonic)
     problems: list[str] = field(default_factory=lambda: ["starting"])
     assets: dict[tuple[str, str], AssetStatus] = field(default_factory=dict)  # monitor, asset
-    sensors: dict[tuple[str, str], Sensors] = field(default_factory=dict)  # monitor, asset
+    sensors: dict[tuple[str, str], SensorValues] = field(default_factory=dict)  # monitor, asset
     lag: dict[tuple[str, str], int] = field(default_factory=dict)  # monitor, topic
     partitions: dict[tuple[str, str], int] = field(default_factory=dict)  # monitor, topic
     rejected: Counter[tuple[str, str]] = field(default_factory=Counter)  # monitor, reason

@@ -10,7 +10,7 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.store import accounts
 from furnacewatch.connectors.store.accounts import ROLES, sessions
 from furnacewatch.daemon.console import pages
-from furnacewatch.daemon.console.register import Register
+from furnacewatch.daemon.console.accounts import Accounts
 from tests.console.plant import API, Site
 from tests.servers.process import program, run
 
@@ -39,14 +39,14 @@ def guarded(store_url):
     site = Site(
         store_url, behind_proxy=True, allowed_hosts=["plant.test"], scrape_token=SCRAPE_TOKEN
     )
-    Register(site.store).add_user("ann", "operator", PASSWORD)
+    Accounts(site.store).add_user("ann", "operator", PASSWORD)
     with site.serving():
         site.queue({"id": "a"})
         yield site
 
 
 def test_each_role_against_each_route(guarded):
-    tokens = {role: Register(guarded.store).add_token(role, role) for role in ROLES}
+    tokens = {role: Accounts(guarded.store).add_token(role, role) for role in ROLES}
     least = {word: role for role, words in LEAST.items() for word in words.split()}
     paths = guarded.http.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path, methods in paths.items() for method in methods]
@@ -81,7 +81,7 @@ def test_a_session_ends_with_logout_expiry_and_any_change_to_its_user(guarded):
         with guarded.store.write() as connection:
             connection.execute(sessions.update().values(expires=0))
 
-    register = Register(guarded.store)
+    register = Accounts(guarded.store)
     endings = [
         lambda: guarded.post("/logout"),
         expire,
@@ -146,7 +146,7 @@ def test_another_address_needs_accounts_and_then_tls(store_url):
     site = Site(store_url, host="0.0.0.0")
     with pytest.raises(InputError, match="no accounts"), site.serving():
         pass
-    Register(site.store).add_user("ann", "admin", PASSWORD)
+    Accounts(site.store).add_user("ann", "admin", PASSWORD)
     with pytest.raises(InputError, match=r"set http\.tls"), site.serving():
         pass
 
@@ -168,7 +168,7 @@ def test_tls(store_url, tmp_path):
         ),
     )
     site = Site(store_url, tls=tls, require_login=True)
-    Register(site.store).add_user("ann", "admin", PASSWORD)
+    Accounts(site.store).add_user("ann", "admin", PASSWORD)
     trust = ssl.create_default_context(cafile=tls["certificate"])
     with site.serving(), httpx.Client(verify=trust, trust_env=False, timeout=60) as client:
         answer = client.post(f"{site.url}{API}/login", json={"name": "ann", "password": PASSWORD})

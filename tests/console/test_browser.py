@@ -4,7 +4,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from furnacewatch.daemon.console.register import Register
+from furnacewatch.daemon.console.accounts import Accounts
 from furnacewatch.daemon.live.demo import feeds
 from tests.console.browsing import CUT_OFF, SCREENS, look_at, open_page
 from tests.console.demo import started_demo
@@ -53,7 +53,7 @@ def test_every_page_when_empty(browser, tmp_path):
 
 def test_login_work_on_several_items_and_a_lost_connection(browser, tmp_path):
     site = Site(f"sqlite:///{tmp_path}/store.db", require_login=True)
-    Register(site.store).add_user("ann", "operator", "correct horse")
+    Accounts(site.store).add_user("ann", "operator", "correct horse")
     with open_page(browser, site.url, "tablet") as page:
         with site.serving():
             page.goto("/queue")

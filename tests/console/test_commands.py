@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.cli import app
-from furnacewatch.daemon.console.register import Register
+from furnacewatch.daemon.console.accounts import Accounts
 from tests.console.plant import Site
 from tests.daemon_process import COMMAND
 from tests.servers.process import free_port, wait_until
@@ -108,7 +108,7 @@ def test_accounts_are_added_on_a_sqlite_that_has_no_returning(tmp_path):
     site, said = Site(f"sqlite:///{tmp_path}/store.db"), []
     with site.store.write() as connection:
         connection.connection.driver_connection.set_trace_callback(said.append)
-    Register(site.store).add_token("script", "viewer")
+    Accounts(site.store).add_token("script", "viewer")
     site.store.close()
     assert "INSERT INTO tokens" in " ".join(said)
     assert "RETURNING" not in " ".join(said)

@@ -83,3 +83,5 @@ def test_pages_and_workbooks_are_in_plant_time_and_csv_is_in_utc(tmp_path):
         text = site.http.get(f"{API}/export/handover.csv").text
         for wanted in ("Assets now", "2026-03-01T08:00:00Z", f"{until:%H:%M} UTC"):
             assert wanted in text
+        site.post("/monitors/wall/maintenance", reason="new stave", hours=2)
+        assert re.search(r"whole asset until .{16} Asia/Shanghai", site.http.get("/log").text)

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from furnacewatch.connectors.store import schema
 from furnacewatch.connectors.store.accounts import sessions
-from furnacewatch.daemon.console.register import Register
+from furnacewatch.daemon.console.accounts import Accounts
 from tests.console.browsing import CUT_OFF, SCREENS, look_at, open_page
 from tests.console.plant import API, Site
 from tests.monitors.harness import START
@@ -17,7 +17,7 @@ PASSWORD = "correct horse"
 def bo(tmp_path_factory):
     site = Site(f"sqlite:///{tmp_path_factory.mktemp('site')}/store.db", require_login=True).learn()
     for name in ("ann", "bo"):
-        Register(site.store).add_user(name, "operator", PASSWORD)
+        Accounts(site.store).add_user(name, "operator", PASSWORD)
     with site.serving():
         site.post("/login", name="bo", password=PASSWORD).raise_for_status()
         yield site

@@ -11,7 +11,7 @@ from furnacewatch.connectors.store import unsent
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.connectors.store.migrate import prepare
 from furnacewatch.daemon.config.loading import Config, validate
-from furnacewatch.daemon.live import outputs
+from furnacewatch.daemon.live import output_topics
 from furnacewatch.daemon.live.status import Status
 from tests.servers.process import free_port
 
@@ -29,7 +29,7 @@ def test_a_topic_that_hangs_is_waited_for_once_and_stored_while_there_is_room(
             stored = unsent.oldest(connection, "out", 9)
         return [record for row in stored for record in unpack(row.content, list[Record])]
 
-    monkeypatch.setattr(outputs, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(output_topics, "_PATIENCE_SECONDS", 0.2)
     kafka = {"bootstrap.servers": f"127.0.0.1:{free_port()}"}
     wall = {"kind": "profile", "channels": ["a"], "output": "out"}
     document = {"kafka": kafka, "retention": {"unsent": setting}, "monitors": {"wall": wall}}
@@ -38,7 +38,7 @@ def test_a_topic_that_hangs_is_waited_for_once_and_stored_while_there_is_room(
     cluster = SimpleNamespace(problems={}, topics={"out"})
     with closing(Store(f"sqlite:///{tmp_path}/store.db")) as store:
         prepare(store)
-        with closing(outputs.Outputs(config, store, cluster, status)) as sending:
+        with closing(output_topics.OutputTopics(config, store, cluster, status)) as sending:
             assert commit(b"a", b"b") == [Record(b"a", b"A"), Record(b"b", b"B")]
             monkeypatch.delattr("furnacewatch.connectors.kafka.writer.Producer")
             status.unsent_bytes["out"] = 10**10 - 1

@@ -6,8 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.daemon.config.loading import Config, validate
-from furnacewatch.daemon.live.metrics import Metrics
-from furnacewatch.daemon.live.sensors import Sensors
+from furnacewatch.daemon.live.metrics import Exporter
+from furnacewatch.daemon.live.sensors import SensorValues
 from furnacewatch.daemon.live.status import AssetStatus, Status
 
 WALL = {"kind": "profile", "channels": {"a": {"level": 6, "angle": 22.5}, "b": {}}}
@@ -21,10 +21,10 @@ def test_assets_with_a_model_get_the_series_that_the_bound_allows(tmp_path):
     for asset, view in views.items():
         status.assets["wall", asset], status.sensors["wall", asset] = (
             idle,
-            Sensors.of(view, [*"ab"]),
+            SensorValues.of(view, [*"ab"]),
         )
     with closing(Store(f"sqlite:///{tmp_path}/store.db")) as store:
-        text = Metrics(config, store, status).scrape().decode()
+        text = Exporter(config, store, status).scrape().decode()
     found = {it.name: it.samples for it in text_string_to_metric_families(text)}
     placed = {"monitor": "wall", "channel": "a", "level": "6", "angle": "22.5"}
     assert [(it.labels, it.value) for it in found["furnacewatch_sensor_reading"]] == [

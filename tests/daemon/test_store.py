@@ -17,7 +17,7 @@ from furnacewatch.connectors.store import inbox, ownership, retention, schema
 from furnacewatch.connectors.store.backup import back_up, restore
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.connectors.store.migrate import REVISIONS, all_tables, prepare, stored_revision
-from furnacewatch.connectors.store.rejects import Tally
+from furnacewatch.connectors.store.rejects import RejectTally
 from furnacewatch.connectors.store.shards import FencedError, ShardRecord
 from furnacewatch.daemon.alarms.journal import Changes, Finding, Journal
 from furnacewatch.daemon.config.loading import Config, monitor_settings
@@ -144,7 +144,7 @@ def test_an_asset_changes_shard_only_when_its_topic_has_changed(store):
 
 def test_all_rejects_are_counted_and_the_latest_few_are_kept(store):
     for first in (0, 1000):
-        tally = Tally(samples=3)
+        tally = RejectTally(samples=3)
         for offset in range(first, first + 1000):
             tally.add("topic", Reject(0, offset, "empty", "", b"x" * 10_000))
         with store.write() as connection:

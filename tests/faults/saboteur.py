@@ -16,7 +16,7 @@ from furnacewatch.daemon.cli import main
 
 COMMAND = [sys.executable, "-m", "tests.faults.saboteur"]
 STEPS = {
-    "confirm": "daemon.live.outputs:Outputs.confirm",
+    "confirm": "daemon.live.output_topics:OutputTopics.confirm",
     "changes": "daemon.live.ledger:Ledger.write_changes",
     "inbox": "daemon.live.inbox_reader:InboxReader.deliver_new",
     "relay": "daemon.live.relay:Relay.save",

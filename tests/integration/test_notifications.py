@@ -11,7 +11,7 @@ import httpx
 
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.connectors.store.migrate import prepare
-from furnacewatch.daemon.console.register import Register
+from furnacewatch.daemon.console.accounts import Accounts
 from tests.daemon_process import COMMAND, Daemon
 from tests.integration.streams import QUICK_GROUP, limited, now
 from tests.servers.nginx import Nginx
@@ -88,8 +88,8 @@ def test_two_daemons_behind_nginx_and_pgbouncer_work_one_item_and_lose_none_in_a
     topic, url, port = settings["topic"], pgbouncer.url(), free_port()
     with closing(Store(url)) as store:
         prepare(store)
-        Register(store).add_user(OPERATOR["name"], "operator", OPERATOR["password"])
-        token = Register(store).add_token("bob", "operator")
+        Accounts(store).add_user(OPERATOR["name"], "operator", OPERATOR["password"])
+        token = Accounts(store).add_token("bob", "operator")
     with ExitStack() as stack:
         hook, client = stack.enter_context(Webhook()), kafka.properties() | QUICK_GROUP
         config = {"store": url, "scale_out": True, "notify": [{"url": hook.url}]}

@@ -18,7 +18,7 @@ from pathlib import Path
 from furnacewatch.connectors.store.database import Store
 from furnacewatch.connectors.store.migrate import REVISIONS
 from furnacewatch.daemon.config.kinds import KINDS
-from furnacewatch.daemon.console.register import Register
+from furnacewatch.daemon.console.accounts import Accounts
 from furnacewatch.daemon.live.bookmarks import Bookmarks
 from tests.daemon_process import Daemon
 from tests.faults.plant import Plant
@@ -74,8 +74,8 @@ def _operate(plant, daemon):
     post(acknowledged, "comment", comment=COMMENT)
     post(shelved, "shelve", reason="Awaiting a stop.")
     with closing(Store(daemon.config["store"])) as store:
-        Register(store).add_user(LOGIN["name"], "operator", LOGIN["password"])
-        Register(store).add_token("historian", "viewer")
+        Accounts(store).add_user(LOGIN["name"], "operator", LOGIN["password"])
+        Accounts(store).add_token("historian", "viewer")
     unread = "SELECT count(*) FROM inbox WHERE kind = 'command' AND seen_at IS NULL"
     wait_until(lambda: daemon.query(unread)[0][0] == 0, "the commands")
     plant.advance(30)

@@ -17,17 +17,17 @@ from furnacewatch.connectors.store.accounts import Account
 from furnacewatch.connectors.store.schema import incidents
 from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api import decisions
-from furnacewatch.daemon.console.api.decisions import Desk
-from furnacewatch.daemon.console.api.shapes import Action, Given, Name, Shape
+from furnacewatch.daemon.console.api.decisions import LockedItem
+from furnacewatch.daemon.console.api.shapes import Action, Answer, Given, Name
 from furnacewatch.daemon.console.context import Console, Context
 
 router = APIRouter(prefix="/bulk", tags=["queue"])
 MOST_ITEMS = 1000
 _OFFERED_MS = HOUR_MS // 2  # for so long the queue's page offers the undo
-_OPPOSITES: dict[str, Callable[[Desk], None]] = {
-    "bulk_acknowledge": Desk.unacknowledge,
-    "bulk_shelve": Desk.unshelve,
-    "bulk_resolve": Desk.undo,
+_OPPOSITES: dict[str, Callable[[LockedItem], None]] = {
+    "bulk_acknowledge": LockedItem.unacknowledge,
+    "bulk_shelve": LockedItem.unshelve,
+    "bulk_resolve": LockedItem.undo,
 }
 _line = schema.audit.c
 
@@ -36,9 +36,9 @@ class Selection(Given):
     items: dict[Name, Severity | None] = Field(min_length=1, max_length=MOST_ITEMS)
     """Each item's id, and the severity that you saw. One that has risen since is refused."""
 
-    def seen(self, desk: Desk) -> Any:
+    def seen(self, locked: LockedItem) -> Any:
         """The request as it would be for this item alone."""
-        severity = self.items.get(desk.item.id)
+        severity = self.items.get(locked.item.id)
         return self.model_copy(update={"severity": severity} if severity else {})
 
 
@@ -58,7 +58,7 @@ class Undoing(Given):
     number: Annotated[int, Field(ge=1, lt=2**63)]
 
 
-class Done(Shape):
+class Done(Answer):
     done: int
     refused: dict[str, str]
     """Why, by id. The other items are done all the same."""
@@ -70,9 +70,9 @@ class Done(Shape):
 def acknowledge_many(console: Console, account: Operator, given: Acknowledgements) -> Done:
     """Acknowledge those of the items that are open."""
 
-    def act(desk: Desk) -> None:
-        desk.require("open")
-        desk.acknowledge(given.seen(desk))
+    def act(locked: LockedItem) -> None:
+        locked.require("open")
+        locked.acknowledge(given.seen(locked))
 
     return _each(console, account, "bulk_acknowledge", given.items, act)
 
@@ -82,8 +82,8 @@ def shelve_many(console: Console, account: Operator, given: Shelvings) -> Done:
     """Shelve the items, for one reason and until one time."""
     until = given.end()
 
-    def act(desk: Desk) -> None:
-        desk.shelve(given.seen(desk), until)
+    def act(locked: LockedItem) -> None:
+        locked.shelve(given.seen(locked), until)
 
     return _each(console, account, "bulk_shelve", given.items, act)
 
@@ -92,8 +92,8 @@ def shelve_many(console: Console, account: Operator, given: Shelvings) -> Done:
 def resolve_many(console: Console, account: Operator, given: Resolutions) -> Done:
     """Give the items one outcome."""
 
-    def act(desk: Desk) -> None:
-        desk.resolve(given.seen(desk))
+    def act(locked: LockedItem) -> None:
+        locked.resolve(given.seen(locked))
 
     return _each(console, account, "bulk_resolve", given.items, act)
 
@@ -110,15 +110,15 @@ def undo_many(console: Console, account: Operator, given: Undoing) -> Done:
         query = query.filter_by(user=whole.user, time=whole.time, action=action)
         numbers = {line.incident: line.number for line in connection.execute(query)}
 
-    def act(desk: Desk) -> None:
+    def act(locked: LockedItem) -> None:
         later = sa.select(_line.user).where(
-            _line.incident == desk.item.id,
-            _line.number > numbers[desk.item.id],
+            _line.incident == locked.item.id,
+            _line.number > numbers[locked.item.id],
             _line.action.not_in(("comment", "assign")),
         )
-        if user := desk.connection.scalar(later.limit(1)):
+        if user := locked.connection.scalar(later.limit(1)):
             raise HTTPException(409, f"{user} has acted on it since")
-        _OPPOSITES[whole.action](desk)
+        _OPPOSITES[whole.action](locked)
 
     return _each(console, account, "bulk_undo", numbers, act)
 
@@ -140,7 +140,7 @@ def _each(
     account: Account,
     action: str,
     ids: Collection[str],
-    act: Callable[[Desk], None],
+    act: Callable[[LockedItem], None],
 ) -> Done:
     refused, number = dict.fromkeys(ids, "there is no such item"), None
     with console.store.write() as connection:
@@ -148,7 +148,7 @@ def _each(
         query, time = queue.items().where(incidents.c.id.in_(list(ids))), wall_millis()
         for item in connection.execute(query.order_by(incidents.c.start)).all():
             try:
-                act(Desk(console, connection, account.name, item, time))
+                act(LockedItem(console, connection, account.name, item, time))
                 refused.pop(item.id, None)
             except HTTPException as refusal:
                 refused[item.id] = refusal.detail

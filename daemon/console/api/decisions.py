@@ -9,25 +9,18 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException
 from pydantic import Field, StringConstraints
 
-from furnacewatch.connectors.durations import HOUR_MS, wall_millis
+from furnacewatch.connectors.durations import HOUR_MS, from_millis, to_millis, wall_millis
 from furnacewatch.connectors.items import SEVERITIES, Outcome, Severity
-from furnacewatch.connectors.packing import pack
-from furnacewatch.connectors.store import audit, inbox, queue
+from furnacewatch.connectors.store import audit, queue
 from furnacewatch.connectors.store.accounts import Account
 from furnacewatch.connectors.store.schema import incidents
 from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api.inspections import Inspection, evidence_of, find
-from furnacewatch.daemon.console.api.shapes import (
-    Given,
-    GivenTime,
-    Name,
-    Remark,
-    from_millis,
-    to_millis,
-)
+from furnacewatch.daemon.console.api.shapes import Given, GivenTime, Name, Remark
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.console.wording import in_plant_time, plain
 from furnacewatch.daemon.engine.inbox import Command
+from furnacewatch.daemon.live.inbox_reader import post_command
 
 router = APIRouter(prefix="/inspections/{id}", tags=["queue"])
 _LONGEST_SHELVING_HOURS = 720
@@ -75,7 +68,7 @@ class Resolution(Note, Silencing):
 
 
 @dataclass(slots=True)
-class Desk:
+class LockedItem:
     """One item, locked for one operator. An action that is refused has written nothing."""
 
     console: Context
@@ -143,8 +136,7 @@ class Desk:
         item = self.item
         if item.monitor in self.console.config.monitors:
             command = Command(action, {"incident": item.id, **details}, self.user)
-            post = inbox.Post(item.owner, inbox.COMMAND, pack(command))
-            inbox.post(self.connection, item.monitor, [post])
+            post_command(self.connection, item.monitor, item.owner, command)
 
     def require(self, status: str) -> None:
         if self.item.status != status:
@@ -171,10 +163,10 @@ def _until(time: int) -> str:
 
 
 @contextmanager
-def _desk(console: Context, account: Account, id: str) -> Iterator[Desk]:
+def _locked(console: Context, account: Account, id: str) -> Iterator[LockedItem]:
     with console.store.write() as connection:
         lock(connection, [id])
-        yield Desk(console, connection, account.name, find(connection, id))
+        yield LockedItem(console, connection, account.name, find(connection, id))
     console.tallies.clear()
 
 
@@ -189,27 +181,27 @@ def acknowledge(
     console: Console, account: Operator, id: str, given: Acknowledgement | None = None
 ) -> Inspection:
     """Say that the item has been seen. It opens again if its severity rises."""
-    with _desk(console, account, id) as desk:
-        desk.acknowledge(given or Acknowledgement())
-        return desk.result()
+    with _locked(console, account, id) as locked:
+        locked.acknowledge(given or Acknowledgement())
+        return locked.result()
 
 
 @router.post("/assign")
 def assign(console: Console, account: Operator, id: str, given: Assignment) -> Inspection:
     """Name the person or the crew that looks into it."""
-    with _desk(console, account, id) as desk:
-        desk.require_unresolved()
+    with _locked(console, account, id) as locked:
+        locked.require_unresolved()
         detail = f"to {given.assignee or 'nobody'}"
-        desk.decide("assign", detail, given.comment, assignee=given.assignee)
-        return desk.result()
+        locked.decide("assign", detail, given.comment, assignee=given.assignee)
+        return locked.result()
 
 
 @router.post("/comment")
 def comment(console: Console, account: Operator, id: str, given: Comment) -> Inspection:
     """Add to the item's history, even after it is resolved."""
-    with _desk(console, account, id) as desk:
-        desk.decide("comment", comment=given.comment)
-        return desk.result()
+    with _locked(console, account, id) as locked:
+        locked.decide("comment", comment=given.comment)
+        return locked.result()
 
 
 @router.post("/shelve")
@@ -219,17 +211,17 @@ def shelve(console: Console, account: Operator, id: str, given: Shelving) -> Ins
     A second shelving is a conflict.
     """
     until = given.end()
-    with _desk(console, account, id) as desk:
-        desk.shelve(given, until)
-        return desk.result()
+    with _locked(console, account, id) as locked:
+        locked.shelve(given, until)
+        return locked.result()
 
 
 @router.post("/unshelve")
 def unshelve(console: Console, account: Operator, id: str) -> Inspection:
     """End a shelving early."""
-    with _desk(console, account, id) as desk:
-        desk.unshelve()
-        return desk.result()
+    with _locked(console, account, id) as locked:
+        locked.unshelve()
+        return locked.result()
 
 
 @router.post("/resolve")
@@ -238,14 +230,14 @@ def resolve(console: Console, account: Operator, id: str, given: Resolution) -> 
 
     The item opens again if its severity rises. The next outcome then replaces this one.
     """
-    with _desk(console, account, id) as desk:
-        desk.resolve(given)
-        return desk.result()
+    with _locked(console, account, id) as locked:
+        locked.resolve(given)
+        return locked.result()
 
 
 @router.post("/undo")
 def undo(console: Console, account: Operator, id: str, given: Note | None = None) -> Inspection:
     """Take back an outcome and what it changed in the model. The item returns to the queue."""
-    with _desk(console, account, id) as desk:
-        desk.undo(given.comment if given else "")
-        return desk.result()
+    with _locked(console, account, id) as locked:
+        locked.undo(given.comment if given else "")
+        return locked.result()

@@ -52,7 +52,7 @@ def export_handover(
     """The handover's tables, whole: a sheet for each, or in CSV one after another."""
     from furnacewatch.daemon.console import sheets
 
-    told = handover.handover(console, handover.Wanted(**shift.model_dump()))
+    told = handover.handover(console, handover.HandoverQuery(**shift.model_dump()))
     assets = plant.list_assets(console, plant.AssetFilter.model_construct(limit=sys.maxsize))
     return _file(console, "handover", format, sheets.of_handover(told, assets.items))
 

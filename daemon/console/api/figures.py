@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from furnacewatch.connectors.durations import DAY_MS, HOUR_MS, MINUTE_MS
+from furnacewatch.connectors.durations import DAY_MS, HOUR_MS, MINUTE_MS, to_millis
 from furnacewatch.daemon.console.api.history import Span, locate
 from furnacewatch.daemon.console.api.inspections import find
 from furnacewatch.daemon.console.api.plant import find_asset, view_of
-from furnacewatch.daemon.console.api.shapes import GivenTime, Name, Shape, to_millis
+from furnacewatch.daemon.console.api.shapes import Answer, GivenTime, Name
 from furnacewatch.daemon.console.api.similar import Example, similar
 from furnacewatch.daemon.console.context import Console
 
@@ -20,7 +20,7 @@ _MOST_TRENDS = 8
 Group = Literal["wall", "period", "quality"]
 
 
-class Figures(Shape):
+class Figures(Answer):
     items: list[dict[str, Any]]
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from furnacewatch.connectors.durations import HOUR_MS, wall_millis
+from furnacewatch.connectors.durations import HOUR_MS, to_millis, wall_millis
 from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.schema import audit, events, incidents
@@ -16,13 +16,12 @@ from furnacewatch.daemon.console.api import plant
 from furnacewatch.daemon.console.api.inspections import Flood, Inspection
 from furnacewatch.daemon.console.api.logs import actions_with_items
 from furnacewatch.daemon.console.api.shapes import (
-    Event,
+    Answer,
     Given,
     GivenTime,
     LoggedAction,
-    Shape,
+    LoggedEvent,
     Time,
-    to_millis,
 )
 from furnacewatch.daemon.console.context import Console, Context
 
@@ -37,13 +36,13 @@ class Shift(Given):
     """By default now, or the newest stamp while rows arrive with old stamps."""
 
 
-class Wanted(Shift):
+class HandoverQuery(Shift):
     group_floods: bool = False
     """Fit it to a page: fold floods and repeated actions, and list at most 200 other items in
     each part, and 50 events. No action is left out."""
 
 
-class Source(Shape):
+class Source(Answer):
     monitor: str
     asset: str
     kind: str
@@ -67,7 +66,7 @@ class ShiftAction(LoggedAction):
     """With `group_floods`, how many like actions this line, their latest, stands for."""
 
 
-class Load(Shape):
+class AlarmLoad(Answer):
     """Of the items that began in the period, but for `stale`."""
 
     items: int
@@ -84,17 +83,17 @@ class Load(Shape):
     """The ten that raised the most items."""
 
 
-class Handover(Shape):
+class Handover(Answer):
     since: Time
     until: Time
-    load: Load
-    tally: plant.Tally
+    load: AlarmLoad
+    tally: plant.ItemCounts
     outstanding: list[Inspection]
     shelved: list[Inspection]
     began: list[Inspection]
     actions: list[ShiftAction]
     """On items and models, newest first."""
-    events: list[Event]
+    events: list[LoggedEvent]
     floods: dict[Part, list[AssetFlood]]
     """With `group_floods`. Their items are then left out of that part's list."""
     left_out: dict[Part, int]
@@ -102,14 +101,14 @@ class Handover(Shape):
 
 
 @router.get("/handover")
-def handover(console: Console, shift: Annotated[Wanted, Query()]) -> Handover:
+def handover(console: Console, shift: Annotated[HandoverQuery, Query()]) -> Handover:
     """One period's account. The outstanding and shelved items are always those of now."""
     if not shift.group_floods:
         return _compile(console, shift)  # may be too large to keep
     return console.tallies.get(shift.model_dump_json(), lambda: _compile(console, shift))
 
 
-def _compile(console: Context, shift: Wanted) -> Handover:
+def _compile(console: Context, shift: HandoverQuery) -> Handover:
     summary, length = plant.summary(console), shift.hours * HOUR_MS
     clock = until = to_millis(shift.until) if shift.until else wall_millis()
     if (summary.catching_up or summary.behind) and summary.last_time and not shift.until:
@@ -177,13 +176,15 @@ def _events(
     return found, max(total - len(found), 0)
 
 
-def _load(connection: sa.Connection, during: list[queue.Condition], hours: int, stale: int) -> Load:
+def _load(
+    connection: sa.Connection, during: list[queue.Condition], hours: int, stale: int
+) -> AlarmLoad:
     column, items = incidents.c, sa.func.count().label("items")
     counts = connection.scalars(sa.select(items).where(*during).group_by(queue.period())).all()
     graded = sa.select(column.severity, items).where(*during).group_by(column.severity)
     by_severity = {SEVERITIES[level]: count for level, count in connection.execute(graded)}
     floods = sum(count > queue.FLOOD_ITEMS for count in counts)
-    return Load(
+    return AlarmLoad(
         items=sum(counts),
         per_hour=sum(counts) / hours,
         busiest_ten_minutes=max(counts, default=0),

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
-from furnacewatch.connectors.durations import DAY_MS
+from furnacewatch.connectors.durations import DAY_MS, to_millis
 from furnacewatch.daemon.config.knowledge import NORMAL
 from furnacewatch.daemon.config.settings import MAX_CHANNELS, MonitorSettings
 from furnacewatch.daemon.console.api.plant import find_asset
-from furnacewatch.daemon.console.api.shapes import Given, GivenTime, Name, Shape, to_millis
+from furnacewatch.daemon.console.api.shapes import Answer, Given, GivenTime, Name
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.engine.pipeline import POOL
 from furnacewatch.daemon.engine.watcher import watcher_type
@@ -33,13 +33,13 @@ class Span(Given):
     """Included, as `since` is. By default the asset's last row."""
 
 
-class Wanted(Span):
+class HistoryQuery(Span):
     format: Literal["json", "csv", "parquet"] = "json"
     points: int | None = Field(None, ge=2, le=50_000)
     """Thin the answer to at most so many times. JSON is always thinned to 50,000 readings."""
 
 
-class ChannelHistory(Shape):
+class ChannelHistory(Answer):
     actual: list[float | None]
     expected: list[float | None]
     least: list[float | None]
@@ -48,7 +48,7 @@ class ChannelHistory(Shape):
     """The usual deviation from `expected`."""
 
 
-class History(Shape):
+class AssetHistory(Answer):
     times: list[int]
     """Epoch milliseconds. Where rows are missing there is one time whose values are all null."""
     channels: dict[str, ChannelHistory]
@@ -113,10 +113,10 @@ def locate(console: Context, connection: sa.Connection, monitor: str, span: Span
 
 @router.get(
     "/monitors/{monitor}/history",
-    response_model=History,
+    response_model=AssetHistory,
     responses={200: {"content": {media: {} for media in _MEDIA.values()}}},
 )
-def history(console: Console, monitor: str, wanted: Annotated[Wanted, Query()]) -> Response:
+def history(console: Console, monitor: str, wanted: Annotated[HistoryQuery, Query()]) -> Response:
     """Readings at one minute, with what was expected. One request may read 6,000,000 of them."""
     from furnacewatch.connectors.tables.export import csv_bytes
     from furnacewatch.daemon.alarms.channels import Channels

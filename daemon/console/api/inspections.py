@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
+from furnacewatch.connectors.durations import to_millis
 from furnacewatch.connectors.items import SEVERITIES, ItemStatus, Outcome, Queue, Severity
 from furnacewatch.connectors.store import queue
 from furnacewatch.connectors.store.database import matching
@@ -13,14 +14,13 @@ from furnacewatch.connectors.store.schema import RESOLVED, audit, events, eviden
 from furnacewatch.daemon.console.api.searching import holding, named, words_of
 from furnacewatch.daemon.console.api.shapes import (
     Action,
-    Event,
+    Answer,
     Given,
     GivenTime,
+    LoggedEvent,
     Name,
-    Shape,
     StoredSeverity,
     Time,
-    to_millis,
 )
 from furnacewatch.daemon.console.context import Console
 
@@ -28,7 +28,7 @@ router = APIRouter(tags=["queue"])
 _FLOODS, _SIMILAR, _COMPARED = 10, 8, 300
 
 
-class Inspection(Shape):
+class Inspection(Answer):
     id: str
     monitor: str
     asset: str
@@ -54,7 +54,7 @@ class Inspection(Shape):
     """Null beside an outcome if a label or a maintenance window gave it."""
 
 
-class Flood(Shape):
+class Flood(Answer):
     """Ten minutes in which more than ten items began."""
 
     start: Time
@@ -70,7 +70,7 @@ class ListedFlood(Flood):
     """Its most urgent item."""
 
 
-class Inspections(Shape):
+class Inspections(Answer):
     items: list[Inspection]
     total: int
     """How many items there are on all pages."""
@@ -78,14 +78,14 @@ class Inspections(Shape):
     """With `group_floods`, the latest ten. Their items are then left out of `items`."""
 
 
-class Dossier(Inspection):
+class InspectionDetail(Inspection):
     owner: str
     """The asset whose model found it. It differs from `asset` if the monitor pools them."""
     evidence: dict[str, Any]
     similar: list[Inspection]
     """Resolved items of the same monitor, the most alike first."""
     trail: list[Action]
-    record: list[Event]
+    record: list[LoggedEvent]
     """What the model did with the outcome."""
 
 
@@ -160,7 +160,7 @@ def _floods(connection: sa.Connection, conditions: list[queue.Condition]) -> lis
 
 
 @router.get("/inspections/{id}")
-def get_inspection(console: Console, id: str) -> Dossier:
+def get_inspection(console: Console, id: str) -> InspectionDetail:
     """One item with its evidence, its history, and similar items with their outcomes."""
     with console.store.read() as connection:
         item = find(connection, id)
@@ -177,7 +177,7 @@ def get_inspection(console: Console, id: str) -> Dossier:
             "trail": connection.execute(trail).all(),
             "record": connection.execute(record.order_by(events.c.time, events.c.number)).all(),
         }
-    return Dossier.model_validate(item._asdict() | about)
+    return InspectionDetail.model_validate(item._asdict() | about)
 
 
 def find(connection: sa.Connection, id: str) -> queue.Row:

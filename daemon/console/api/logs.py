@@ -6,18 +6,18 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import BeforeValidator, Field
 
+from furnacewatch.connectors.durations import to_millis
 from furnacewatch.connectors.store import schema
 from furnacewatch.connectors.store.schema import audit
 from furnacewatch.daemon.console.api.searching import Column, holding, named, words_of
 from furnacewatch.daemon.console.api.shapes import (
-    Event,
+    Answer,
     Given,
     GivenTime,
     LoggedAction,
+    LoggedEvent,
     Name,
-    Shape,
     Time,
-    to_millis,
 )
 from furnacewatch.daemon.console.context import Console
 
@@ -25,7 +25,7 @@ router = APIRouter(tags=["logs"])
 _SAMPLES = 100
 
 
-class Span(Given):
+class LogFilter(Given):
     monitor: Name | None = None
     asset: Name | None = None
     """A whole name, or else any part of one in any case."""
@@ -59,21 +59,21 @@ class Span(Given):
         return {"items": connection.execute(query).all()}
 
 
-class Events(Shape):
-    items: list[Event]
+class Events(Answer):
+    items: list[LoggedEvent]
 
 
-class Actions(Shape):
+class Actions(Answer):
     items: list[LoggedAction]
 
 
-class RejectCount(Shape):
+class RejectCount(Answer):
     monitor: str
     reason: str
     records: int
 
 
-class RejectSample(Shape):
+class RejectSample(Answer):
     monitor: str
     reason: str
     received: Time
@@ -84,14 +84,14 @@ class RejectSample(Shape):
     payload: Annotated[str, BeforeValidator(lambda it: (it or b"").decode(errors="replace"))]
 
 
-class Rejects(Shape):
+class Rejects(Answer):
     counts: list[RejectCount]
     samples: list[RejectSample]
     """The latest hundred."""
 
 
 @router.get("/events")
-def list_events(console: Console, span: Annotated[Span, Query()]) -> Events:
+def list_events(console: Console, span: Annotated[LogFilter, Query()]) -> Events:
     """What the models did, newest first. One without an asset is about a topic or the store."""
     events = schema.events
     searched = events.c["monitor", "asset", "event", "reason"]
@@ -100,7 +100,7 @@ def list_events(console: Console, span: Annotated[Span, Query()]) -> Events:
 
 
 @router.get("/audit")
-def list_actions(console: Console, span: Annotated[Span, Query()]) -> Actions:
+def list_actions(console: Console, span: Annotated[LogFilter, Query()]) -> Actions:
     """What people did, newest first."""
     query = actions_with_items()
     names = ("user", "action", "monitor", "asset", "incident", "detail", "comment", "kind", "about")

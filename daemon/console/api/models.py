@@ -11,16 +11,17 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field, StringConstraints
 
 from furnacewatch.connectors.durations import wall_millis
-from furnacewatch.connectors.packing import pack, unpack
+from furnacewatch.connectors.packing import unpack
 from furnacewatch.connectors.store import audit, inbox, queue, schema
 from furnacewatch.connectors.store.accounts import Account
 from furnacewatch.connectors.store.database import matching
 from furnacewatch.connectors.store.schema import versions
 from furnacewatch.daemon.console.access import Admin, Operator
 from furnacewatch.daemon.console.api.plant import find_asset, view_of
-from furnacewatch.daemon.console.api.shapes import Given, Name, Shape, Time
+from furnacewatch.daemon.console.api.shapes import Answer, Given, Name, Time
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.engine.inbox import Command
+from furnacewatch.daemon.live.inbox_reader import post_command
 from furnacewatch.daemon.live.snapshots import Inputs
 
 router = APIRouter(prefix="/monitors/{monitor}", tags=["models"])
@@ -28,7 +29,7 @@ Number = Annotated[int, Field(ge=1, lt=2**31)]
 _VIEW_LAG_MS = 60_000
 
 
-class Version(Shape):
+class ModelVersion(Answer):
     version: int
     time: Time
     reason: str
@@ -39,8 +40,8 @@ class Version(Shape):
     """Whether its model is still stored, and fits the present channels."""
 
 
-class Versions(Shape):
-    items: list[Version]
+class Versions(Answer):
+    items: list[ModelVersion]
 
 
 class Rollback(Given):
@@ -52,7 +53,7 @@ class Renaming(Given):
     name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 
 
-class Posted(Shape):
+class Posted(Answer):
     """The asset obeys at the next commit, and records an event that says what came of it."""
 
     monitor: str
@@ -145,8 +146,7 @@ class _Model:
 
     def post(self, action: str, detail: str = "", **details: Any) -> Posted:
         monitor, asset = self.asset.monitor, self.asset.asset
-        item = inbox.Post(asset, inbox.COMMAND, pack(Command(action, details, self.user)))
-        inbox.post(self.connection, monitor, [item])
+        post_command(self.connection, monitor, asset, Command(action, details, self.user))
         audit.record(self.connection, self.user, action, detail, monitor=monitor, asset=asset)
         return Posted(monitor=monitor, asset=asset, action=action)
 

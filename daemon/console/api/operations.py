@@ -8,10 +8,9 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException
 from pydantic import BeforeValidator, Field
 
-from furnacewatch.connectors.durations import DAY_MS, HOUR_MS, wall_millis
+from furnacewatch.connectors.durations import DAY_MS, HOUR_MS, from_millis, to_millis, wall_millis
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.connectors.packing import pack
-from furnacewatch.connectors.store import audit, inbox
+from furnacewatch.connectors.store import audit
 from furnacewatch.connectors.store.database import matching
 from furnacewatch.connectors.store.schema import entries
 from furnacewatch.daemon.alarms import maintenance
@@ -20,19 +19,12 @@ from furnacewatch.daemon.config.settings import MAX_CHANNELS
 from furnacewatch.daemon.console.access import Admin, Operator
 from furnacewatch.daemon.console.api.models import Posted
 from furnacewatch.daemon.console.api.plant import find_asset, view_of
-from furnacewatch.daemon.console.api.shapes import (
-    Given,
-    Name,
-    Remark,
-    Shape,
-    Time,
-    from_millis,
-    to_millis,
-)
+from furnacewatch.daemon.console.api.shapes import Answer, Given, Name, Remark, Time
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.engine.inbox import Command
 from furnacewatch.daemon.engine.pipeline import POOL, owner_of
 from furnacewatch.daemon.engine.watcher import watcher_type
+from furnacewatch.daemon.live.inbox_reader import post_command
 
 router = APIRouter(tags=["operations"])
 _LONGEST_DAYS = 90
@@ -69,7 +61,7 @@ class Outage(Given):
         return until
 
 
-class Window(Shape):
+class MaintenanceWindow(Answer):
     id: str
     monitor: str
     asset: str
@@ -81,8 +73,8 @@ class Window(Shape):
     user: str
 
 
-class Windows(Shape):
-    items: list[Window]
+class Windows(Answer):
+    items: list[MaintenanceWindow]
 
 
 class ModeChoice(Given):
@@ -90,7 +82,7 @@ class ModeChoice(Given):
     """Null lets the config's conditions choose again."""
 
 
-class Reloaded(Shape):
+class Reloaded(Answer):
     changed: list[str]
     """The settings that differ. Each asset records the row from which they hold."""
 
@@ -106,7 +98,7 @@ def list_windows(console: Console) -> Windows:
 @router.post("/monitors/{monitor}/maintenance", status_code=202)
 def begin_window(
     console: Console, account: Operator, monitor: str, given: Outage, asset: Name | None = None
-) -> Window:
+) -> MaintenanceWindow:
     """Take channels or an asset out. Their new items are kept, marked, and not queued."""
     until, id, channels = (
         given.end(console),
@@ -129,7 +121,7 @@ def begin_window(
 
 
 @router.post("/maintenance/{id}/end", status_code=202)
-def end_window(console: Console, account: Operator, id: str) -> Window:
+def end_window(console: Console, account: Operator, id: str) -> MaintenanceWindow:
     """End a window early. What is still abnormal then opens an item."""
     with console.store.write() as connection:
         query = _current(console).where(entries.c.key == id).with_for_update()
@@ -182,9 +174,11 @@ def _current(console: Context) -> sa.Select[*tuple[Any, ...]]:
     return query.where(matching(entries, **_WINDOWS), entries.c.time > wall_millis())
 
 
-def _window(monitor: str, id: str, until: int, fields: dict[str, Any]) -> Window:
+def _window(monitor: str, id: str, until: int, fields: dict[str, Any]) -> MaintenanceWindow:
     about = {"asset": fields["of"], "channels": _split(fields["channels"])}
-    return Window.model_validate(fields | about | {"id": id, "monitor": monitor, "until": until})
+    return MaintenanceWindow.model_validate(
+        fields | about | {"id": id, "monitor": monitor, "until": until}
+    )
 
 
 def _subject(channels: list[str]) -> str:
@@ -212,6 +206,6 @@ def _post(
 ) -> None:
     asset = command.details["asset"]
     owner = owner_of(watcher_type(console.config.monitors[monitor].kind), asset)
-    inbox.post(connection, monitor, [inbox.Post(owner, inbox.COMMAND, pack(command))])
+    post_command(connection, monitor, owner, command)
     place = {"monitor": monitor, "asset": asset}
     audit.record(connection, command.user, command.action, detail, comment, time=None, **place)

@@ -11,7 +11,7 @@ from pydantic import Field
 from furnacewatch.connectors.durations import millis, wall_millis
 from furnacewatch.connectors.store import queue, schema
 from furnacewatch.connectors.store.database import at_once, matching
-from furnacewatch.daemon.console.api.shapes import Given, Name, Shape, StoredSeverity, Time
+from furnacewatch.daemon.console.api.shapes import Answer, Given, Name, StoredSeverity, Time
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.engine.pipeline import POOL
 from furnacewatch.daemon.monitors.measures import past_limit
@@ -21,7 +21,7 @@ _ARRIVING_MS = 30_000
 _PACE = ("written", "gap", "behind")  # figures that `live/pace.py` explains
 
 
-class Tally(Shape):
+class ItemCounts(Answer):
     open: int = 0
     acknowledged: int = 0
     shelved: int = 0
@@ -29,7 +29,7 @@ class Tally(Shape):
     """The highest among the open items."""
 
 
-class Asset(Shape):
+class AssetOverview(Answer):
     monitor: str
     kind: str
     asset: str
@@ -55,26 +55,26 @@ class Asset(Shape):
     past_limit: list[str]
     """The measures that are above their ceiling, or below their floor."""
     gauges: dict[str, float | None]
-    tally: Tally
+    tally: ItemCounts
     profile: str | None = None
     found: list[str] = Field([])
     """The furnaces of a fleet whose names hold the text that was searched for."""
 
 
-class AssetNow(Asset):
+class AssetNow(AssetOverview):
     view: dict[str, Any]
     """The kind's own account: readings, profiles, forecasts, tables."""
 
 
-class Assets(Shape):
-    items: list[Asset]
+class Assets(Answer):
+    items: list[AssetOverview]
     total: int
 
 
-class Summary(Shape):
+class PlantSummary(Answer):
     problems: list[str]
     """Why `/readyz` fails on the daemon that answers."""
-    tally: Tally
+    tally: ItemCounts
     last_time: Time | None
     """The newest stamp of any asset."""
     assets: int
@@ -92,11 +92,11 @@ class AssetFilter(Given):
 
 
 @router.get("/summary")
-def summary(console: Console) -> Summary:
+def summary(console: Console) -> PlantSummary:
     """What the top of every page shows."""
     survey = _survey(console)
     data = Counter(survey.data.values())
-    return Summary.model_validate(
+    return PlantSummary.model_validate(
         {
             "problems": console.status.not_ready(),
             "tally": survey.whole,

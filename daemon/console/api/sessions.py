@@ -13,7 +13,7 @@ from furnacewatch.connectors.store import accounts, audit
 from furnacewatch.connectors.store.accounts import users
 from furnacewatch.daemon.console import passwords
 from furnacewatch.daemon.console.access import COOKIE, Viewer
-from furnacewatch.daemon.console.api.shapes import Given, Name, Shape
+from furnacewatch.daemon.console.api.shapes import Answer, Given, Name
 from furnacewatch.daemon.console.context import Console, Context
 
 router = APIRouter(tags=["access"])
@@ -25,7 +25,7 @@ class Credentials(Given):
     password: Annotated[str, StringConstraints(max_length=passwords.LONGEST)]
 
 
-class Identity(Shape):
+class Identity(Answer):
     name: str
     role: str
 

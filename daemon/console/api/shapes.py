@@ -1,23 +1,12 @@
 """The types that several parts of the API share."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints
 
-from furnacewatch.connectors.durations import EPOCH
+from furnacewatch.connectors.durations import from_millis
 from furnacewatch.connectors.items import SEVERITIES, Severity
-
-_MILLISECOND = timedelta(milliseconds=1)
-
-
-def from_millis(time: int) -> datetime:
-    return EPOCH + time * _MILLISECOND
-
-
-def to_millis(time: datetime) -> int:
-    """A time without a zone is in UTC."""
-    return (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // _MILLISECOND
 
 
 def _plausible(time: datetime) -> datetime:
@@ -36,7 +25,7 @@ Name = Annotated[str, StringConstraints(max_length=300)]
 Remark = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
 
 
-class Shape(BaseModel):
+class Answer(BaseModel):
     """An answer. It can be read from a row of the store."""
 
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
@@ -48,11 +37,11 @@ class Given(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Problem(Shape):
+class Problem(Answer):
     detail: str
 
 
-class Event(Shape):
+class LoggedEvent(Answer):
     time: Time
     monitor: str
     asset: str
@@ -61,7 +50,7 @@ class Event(Shape):
     model_version: int | None
 
 
-class Action(Shape):
+class Action(Answer):
     """A line of the audit trail."""
 
     number: int

@@ -7,20 +7,11 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
-from furnacewatch.connectors.durations import DAY_MS, HOUR_MS
+from furnacewatch.connectors.durations import DAY_MS, HOUR_MS, from_millis, to_millis
 from furnacewatch.daemon.console.api.history import Place, Span, locate, pool_members
 from furnacewatch.daemon.console.api.inspections import Inspection, find
 from furnacewatch.daemon.console.api.plant import asset_names
-from furnacewatch.daemon.console.api.shapes import (
-    Action,
-    Given,
-    GivenTime,
-    Name,
-    Shape,
-    Time,
-    from_millis,
-    to_millis,
-)
+from furnacewatch.daemon.console.api.shapes import Action, Answer, Given, GivenTime, Name, Time
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.history import happenings
 
@@ -44,12 +35,12 @@ class Example(Span):
     """For how long after each period to tell what followed."""
 
 
-class Assay(Shape):
+class Assay(Answer):
     time: Time
     silicon: float
 
 
-class Happenings(Shape):
+class Happenings(Answer):
     items: list[Inspection]
     """Of every monitor, oldest first. Of more than 500, the most severe."""
     total: int
@@ -68,7 +59,7 @@ class SimilarPeriod(Happenings):
     """The root mean square difference, in usual deviations. 0 is the same."""
 
 
-class Similar(Shape):
+class Similar(Answer):
     asset: str
     since: Time
     until: Time
@@ -86,7 +77,7 @@ class Similar(Shape):
     """The nearest first."""
 
 
-class Stretch(Given):
+class TimelineQuery(Given):
     asset: Name
     since: GivenTime
     until: GivenTime
@@ -135,7 +126,7 @@ def similar(console: Console, monitor: str, example: Annotated[Example, Query()]
 
 
 @router.get("/timeline")
-def timeline(console: Console, wanted: Annotated[Stretch, Query()]) -> Timeline:
+def timeline(console: Console, wanted: Annotated[TimelineQuery, Query()]) -> Timeline:
     """The items and assays of a furnace, from all its monitors, and of the casters it feeds."""
     assets = happenings.linked_assets(console.config, wanted.asset)
     with console.store.read() as connection:

@@ -15,7 +15,7 @@ from furnacewatch.daemon.alarms import maintenance
 from furnacewatch.daemon.alarms.journal import Incident
 from furnacewatch.daemon.console.access import Operator
 from furnacewatch.daemon.console.api.history import Span, locate
-from furnacewatch.daemon.console.api.shapes import Given, GivenTime, Name, Shape, Time
+from furnacewatch.daemon.console.api.shapes import Answer, Given, GivenTime, Name, Time
 from furnacewatch.daemon.console.context import Console
 from furnacewatch.daemon.engine.pipeline import POOL
 from furnacewatch.daemon.engine.watcher import watcher_type
@@ -34,13 +34,13 @@ class Question(Given):
     """The monitor's settings to change, as in the config. Null removes one."""
 
 
-class Load(Shape):
+class ItemRate(Answer):
     items: int
     per_day: float
     high: int
 
 
-class Change(Shape):
+class Change(Answer):
     asset: str
     start: Time
     end: Time | None
@@ -54,13 +54,13 @@ class Change(Shape):
     """and what the operators made of it."""
 
 
-class WhatIf(Shape):
+class WhatIf(Answer):
     asset: str
     since: Time
     until: Time
     summary: str
-    before: Load
-    after: Load
+    before: ItemRate
+    after: ItemRate
     appear: list[Change]
     """The first 500, as in `vanish`."""
     vanish: list[Change]

@@ -13,7 +13,7 @@ from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.config.notify import Receiver
 from furnacewatch.daemon.live.notify import policy
 from furnacewatch.daemon.live.notify.services import SEND_SECONDS, SendError
-from furnacewatch.daemon.live.notify.wording import Message, compose
+from furnacewatch.daemon.live.notify.wording import Notification, compose
 from furnacewatch.daemon.live.status import Status
 
 _POLL_SECONDS = 0.25
@@ -25,7 +25,7 @@ class Notifier:
     def __init__(
         self,
         receiver: Receiver,
-        send: Callable[[Message], None],
+        send: Callable[[Notification], None],
         config: Config,
         store: Store,
         status: Status,

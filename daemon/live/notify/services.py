@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.config.notify import Receiver
-from furnacewatch.daemon.live.notify.wording import Message
+from furnacewatch.daemon.live.notify.wording import Notification
 
 SEND_SECONDS = 30
 _TYPES = {"low": "info", "medium": "warning", "high": "failure"}  # services colour by these
@@ -16,7 +16,7 @@ class SendError(Exception):
     """Its words are our own, so it can be logged."""
 
 
-def connect(receiver: Receiver) -> Callable[[Message], None]:
+def connect(receiver: Receiver) -> Callable[[Notification], None]:
     import apprise  # it is slow to load, and a daemon without receivers does not need it
 
     for library in ("apprise", "urllib3"):  # both log URLs, and so tokens and passwords
@@ -29,7 +29,7 @@ def connect(receiver: Receiver) -> Callable[[Message], None]:
     if not service.add(receiver.url.get_secret_value()) or len(service) != 1:
         raise InputError(f"notify: the url of {receiver.name} is not one URL that Apprise can use")
 
-    def send(message: Message) -> None:
+    def send(message: Notification) -> None:
         # Told that the body is plain text, Apprise escapes it for services that take markup.
         with service.notify(
             message.body,

@@ -21,23 +21,23 @@ _MARKUP = re.compile(r"<(?![\s\d=-])|&(?=#?\w+;)|(?<=\])\(|[@`]|\*(?=\S)|(?<!\w)
 _TO_WIDE = 0xFEE0
 
 
-class Message(NamedTuple):
+class Notification(NamedTuple):
     title: str
     body: str
     severity: str
 
 
-def compose(items: Sequence[Row], receiver: Receiver, http: Http) -> Message:
+def compose(items: Sequence[Row], receiver: Receiver, http: Http) -> Notification:
     ranked = sorted(items, key=lambda it: (-it.severity, -it.peak_score, it.start))
     title, lines = _one(ranked[0], http) if len(ranked) == 1 else _flood(ranked, http)
     if minutes := millis(receiver.unacknowledged_for) / MINUTE_MS:
         title = f"Unacknowledged for {round(minutes, 1):g} min: {title}"
-    return Message(title, "\n".join(filter(None, lines)), SEVERITIES[ranked[0].severity])
+    return Notification(title, "\n".join(filter(None, lines)), SEVERITIES[ranked[0].severity])
 
 
-def trial(http: Http) -> Message:
+def trial(http: Http) -> Notification:
     body = f"This is a test from furnacewatch check. Items will link to {http.link('/queue')}"
-    return Message("Test: nothing is wrong", body, "low")
+    return Notification("Test: nothing is wrong", body, "low")
 
 
 def inert(text: str, length: int) -> str:

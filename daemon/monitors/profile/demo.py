@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from furnacewatch.connectors.durations import DAY_MS, MINUTE_MS
-from furnacewatch.connectors.simulator.hearth import STEP_MINUTES, Hearth
+from furnacewatch.connectors.simulator.hearth import STEP_MINUTES, SimulatedHearth
 from furnacewatch.connectors.simulator.wall import FULL_BLAST, KPIS, Wall
 from furnacewatch.daemon.monitors.feed import Feed
 
@@ -46,7 +46,7 @@ def feed(start_ms: int, seed: int) -> Feed:
 
 def more_feeds(start_ms: int, seed: int) -> list[Feed]:
     """Wear takes months, so the hearth has a monitor of its own, which begins that much earlier."""
-    hearth = Hearth(seed, wear=0.55)
+    hearth = SimulatedHearth(seed, wear=0.55)
     settings: dict[str, Any] = {
         "kind": "profile",
         "topic": HEARTH_TOPIC,
@@ -61,7 +61,7 @@ def more_feeds(start_ms: int, seed: int) -> list[Feed]:
     return [Feed("hearth", settings, _hearth_minutes(hearth, start_ms))]
 
 
-def _hearth_minutes(hearth: Hearth, start_ms: int) -> Iterator[list[tuple[str, str, Any]]]:
+def _hearth_minutes(hearth: SimulatedHearth, start_ms: int) -> Iterator[list[tuple[str, str, Any]]]:
     rows, time = hearth.rows(), start_ms - _HEARTH_DAYS * DAY_MS
     for now in itertools.count(start_ms, MINUTE_MS):
         records: list[tuple[str, str, Any]] = []

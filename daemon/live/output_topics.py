@@ -17,7 +17,7 @@ _PATIENCE_SECONDS = 3  # the longest that alarms wait for a topic that has begun
 _RECORDS_A_ROW = 1000
 
 
-class Outputs:
+class OutputTopics:
     def __init__(self, config: Config, store: Store, cluster: Cluster, status: Status) -> None:
         self._store, self._cluster, self._status = store, cluster, status
         self._most_bytes = math.inf if config.retention.unsent is None else config.retention.unsent

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-import sqlalchemy as sa
 import structlog
 
 from furnacewatch.connectors.durations import DAY_MS, wall_millis
 from furnacewatch.connectors.kafka.cluster import Cluster
 from furnacewatch.connectors.store import item_changes, notifications, unsent
-from furnacewatch.connectors.store.database import Store
+from furnacewatch.connectors.store.database import OUTAGES, Store
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.live.forwarder import Forwarder
 from furnacewatch.daemon.live.notify.notifier import Notifier
@@ -25,7 +24,7 @@ _NOTIFICATION_DAYS = 30
 
 
 @contextmanager
-def couriers(config: Config, store: Store, cluster: Cluster, status: Status) -> Iterator[None]:
+def senders(config: Config, store: Store, cluster: Cluster, status: Status) -> Iterator[None]:
     jobs: dict[str, Job] = {"tidying": partial(_tidy, config, store)}
     for topic in config.outputs():
         jobs[f"topic {topic}"] = Forwarder(topic, config, store, cluster, status).work
@@ -54,11 +53,11 @@ def _repeat(name: str, job: Job, stop: threading.Event, status: Status) -> None:
         wait = _RETRY_SECONDS
         try:
             wait = job()
-        except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.InterfaceError):
+        except OUTAGES:
             pass  # the main loop reports an outage of the store
         except Exception as error:
             if status.complain(name, f"{name}: sending failed with {type(error).__name__}"):
-                structlog.get_logger().error("courier fault", exc_info=error)
+                structlog.get_logger().error("sender fault", exc_info=error)
 
 
 def _tidy(config: Config, store: Store) -> float:

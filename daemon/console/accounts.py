@@ -5,18 +5,17 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from furnacewatch.connectors.durations import wall_millis
+from furnacewatch.connectors.durations import from_millis, wall_millis
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.store import accounts, audit
 from furnacewatch.connectors.store.accounts import sessions, tokens, users
 from furnacewatch.connectors.store.database import Store, insert
-from furnacewatch.daemon.console.api.shapes import from_millis
 from furnacewatch.daemon.console.passwords import hash_password
 
 _BY = "command line"  # no account's name has a space
 
 
-class Register:
+class Accounts:
     def __init__(self, store: Store) -> None:
         self._store = store
 
