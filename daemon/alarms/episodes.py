@@ -158,8 +158,6 @@ class Episodes(ABC):
         spells, (row, stop) = self.state.spells, span or (0, len(scores))
         if waiting is None:
             waiting = np.zeros((len(scores), scores.shape[2]), np.uint8)
-        if actual.shape != scores.shape:
-            actual = actual.repeat(scores.shape[1], axis=1)
         rest = (self.debounce, spells)
         while (
             row := follow_spells(

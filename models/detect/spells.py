@@ -77,13 +77,18 @@ def follow_spells(
 ) -> int:
     """Go through rows until a spell has news. Returns that row, or else `stop`.
 
-    The first three are rows x tracks x channels, and `spells` is tracks x channels. A score past
-    1 on either side is abnormal, and NaN says nothing. `waiting` has 0, HELD or DROPPED for each
-    reading. If the news is ANOTHER, the row is not taken.
+    The first three are rows x tracks x channels, though `actual` may have one track for all.
+    `spells` is tracks x channels. A score past 1 on either side is abnormal, and NaN says nothing.
+    `waiting` has 0, HELD or DROPPED for each reading. If the news is ANOTHER, the row is not taken.
     """
-    tracks, channels = spells.shape
+    (tracks, channels), begun = spells.shape, True
     for row in range(start, stop):
-        news = False
+        for track in range(tracks):
+            for j in range(channels):
+                begun |= abs(scores[row, track, j]) > 1
+        if not begun:
+            continue
+        news = begun = False
         for track in range(tracks):
             for j in range(channels):
                 score, spell = abs(scores[row, track, j]), spells[track, j]
@@ -98,16 +103,15 @@ def follow_spells(
             for j in range(channels):
                 score, spell = scores[row, track, j], spells[track, j]
                 if abs(score) > 1:
-                    _extend(
-                        score, actual[row, track, j], expected[row, track, j], row, timing, spell
-                    )
+                    reading = actual[row, track % actual.shape[1], j]
+                    _extend(score, reading, expected[row, track, j], row, timing, spell)
                 elif not spell.hits:
                     continue
                 elif score == score:
                     _calm(score, row, timing, debounce, spell)
                 spell.seen = timing.elapsed[row] if score == score else spell.seen
                 _decide(waiting[row, j], debounce, spell)
-                news |= spell.news != 0
+                news, begun = news or spell.news != 0, True
         if news:
             return row
     return stop
