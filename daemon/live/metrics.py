@@ -77,6 +77,7 @@ _NEWEST_ITEMS = sa.select(incidents).where(UNRESOLVED).order_by(incidents.c.star
 _OVERDUE_MS = 2 * MINUTE_MS
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 _SHOWN_STRAYS = 200
+_Pairs = tuple[tuple[str, str], ...]
 _Assets = Mapping[tuple[str, str], AssetStatus]  # by monitor and name
 Sample = tuple[str, float | None, str]  # the name, the value, and the labels as they are written
 
@@ -87,7 +88,7 @@ class Exporter:
         self._receivers, self._outputs = [it.name for it in config.notify], config.outputs()
         self._console, self._most_sensors = config.http.link(""), config.exported_sensors
         self._channels = {
-            monitor: [_channel_labels(*it) for it in settings.channels.items()]
+            monitor: tuple(_channel_labels(*it) for it in settings.channels.items())
             for monitor, settings in config.monitors.items()
         }
         self._kinds = {name: watcher_type(it.kind) for name, it in config.monitors.items()}
@@ -186,11 +187,13 @@ class Exporter:
         left_out = sum(len(it.readings) for it in known.values())
         for (monitor, asset), sensors in within(self._most_sensors, known):
             left_out -= len(sensors.readings)
-            for column, channel in enumerate(self._channels[monitor]):
-                labels = _labels(monitor=monitor, asset=asset, **channel)
-                for name, values in zip(("reading", "deviation"), sensors, strict=True):
-                    if values is not None and math.isfinite(value := values.item(column)):
-                        yield f"sensor_{name}", value, labels
+            series = _sensor_labels(monitor, asset, self._channels[monitor])
+            for name, values in zip(("sensor_reading", "sensor_deviation"), sensors, strict=True):
+                for value, labels in zip(
+                    () if values is None else values.tolist(), series, strict=False
+                ):
+                    if math.isfinite(value):
+                        yield name, value, labels
         yield "sensors_left_out", left_out, ""
 
     def _item_samples(self, owned: _Assets) -> Iterator[Sample]:
@@ -233,11 +236,14 @@ def _without_most_strays(assets: _Assets) -> _Assets:
     return {place: it for place, it in assets.items() if place not in hidden}
 
 
-def _channel_labels(name: str, channel: Channel) -> dict[str, str]:
-    position = {"level": channel.level, "angle": channel.angle}
-    return {"channel": name} | {
-        label: f"{at:g}" for label, at in position.items() if at is not None
-    }
+def _channel_labels(name: str, channel: Channel) -> _Pairs:
+    position = {"level": channel.level, "angle": channel.angle}.items()
+    return ("channel", name), *((label, f"{at:g}") for label, at in position if at is not None)
+
+
+@lru_cache(1 << 10)
+def _sensor_labels(monitor: str, asset: str, channels: tuple[_Pairs, ...]) -> list[str]:
+    return [_labels(monitor=monitor, asset=asset, **dict(channel)) for channel in channels]
 
 
 @lru_cache(1 << 14)  # each scrape has the same series as the last

@@ -28,12 +28,12 @@ LEVELS, ANGLES = np.array([(at.level, at.angle) for at in WALL.values()]).T
     ],
 )
 def test_a_profile_is_described_from_the_geometry(offsets, words):
-    assert describe(offsets, np.ones(32), WALL) == words
+    assert describe(offsets[None], np.ones(32), WALL) == [words]
 
 
 def test_without_geometry_the_channels_are_named():
     channels = dict.fromkeys(["flow", "top", "still"], Channel())
-    words = describe(np.array([-25_040.0, 3, 0]), np.array([1000.0, 1, 0]), channels)
+    (words,) = describe(np.array([[-25_040.0, 3, 0]]), np.array([1000.0, 1, 0]), channels)
     assert words == "High top (+3); low flow (-25000)"
 
 

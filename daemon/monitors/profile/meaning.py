@@ -1,18 +1,20 @@
 """What each profile means: its shape in words, its name, its stays, and its rank by KPIs."""
 
 import bisect
+import cmath
 import itertools
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from furnacewatch.connectors.durations import HOUR_MS
 from furnacewatch.daemon.config.settings import Channel
 from furnacewatch.models.arrays import Floats
+from furnacewatch.models.columns import zeroed
 from furnacewatch.models.core_indicators import core_scores
 
 _MORE_IS_BETTER = re.compile(  # but not its cost or loss
@@ -176,7 +178,7 @@ def descriptions(
     centres: Floats, shares: Floats, noise: Floats, channels: Mapping[str, Channel]
 ) -> list[str]:
     usual = np.average(centres, axis=0, weights=shares if np.sum(shares) > 0 else None)
-    return [describe(centre - usual, noise, channels) for centre in centres]
+    return describe(centres - usual, noise, channels)
 
 
 def rank(
@@ -212,15 +214,23 @@ def rank(
     return standings
 
 
-def describe(offsets: Floats, noise: Floats, channels: Mapping[str, Channel]) -> str:
-    """A profile in words, from how far each channel is from its usual value."""
-    offsets = np.nan_to_num(offsets)
-    deviations = np.divide(offsets, noise, out=np.zeros(len(offsets)), where=noise > 0)
+def describe(offsets: Floats, noise: Floats, channels: Mapping[str, Channel]) -> list[str]:
+    """Each profile in words, from how far each channel is from its usual value."""
+    offsets = zeroed(offsets)
+    deviations = np.divide(offsets, noise, out=np.zeros(offsets.shape), where=noise > 0)
     levels, angles = np.array([(at.level, at.angle) for at in channels.values()], float).T
-    phrases = _rings(offsets, deviations, levels) + _side(deviations, levels, angles)
-    phrases = phrases or _standouts(offsets, deviations, list(channels))
-    sentence = "; ".join(phrases) or "close to the usual values"
-    return sentence[0].upper() + sentence[1:]
+    heights = np.unique(levels[np.isfinite(levels)])
+    rings = levels[:, None] == heights
+    sizes, leans = rings.sum(axis=0), _leans(deviations, levels, angles)
+    means, sums = deviations @ rings / sizes, offsets @ rings
+    sentences = []
+    for at, lean in enumerate(leans):
+        found = map(_Ring, heights.tolist(), sizes.tolist(), means[at].tolist(), sums[at].tolist())
+        phrases = _rings(list(found)) + _side(lean)
+        phrases = phrases or _standouts(offsets[at], deviations[at], list(channels))
+        sentence = "; ".join(phrases) or "close to the usual values"
+        sentences.append(sentence[0].upper() + sentence[1:])
+    return sentences
 
 
 def _dwell(history: StayLog, profile: int, now: int) -> dict[str, Any]:
@@ -231,35 +241,43 @@ def _dwell(history: StayLog, profile: int, now: int) -> dict[str, Any]:
     return {"hours": hours, "visits": stays.visits, "mean_stay_hours": mean_stay}
 
 
-def _rings(offsets: Floats, deviations: Floats, levels: Floats) -> list[str]:
-    heights = np.unique(levels[np.isfinite(levels)])
-    means = np.array([deviations[levels == height].mean() for height in heights])
-    notable = max(_NOTABLE, 0.4 * np.abs(means).max(initial=0.0))
+class _Ring(NamedTuple):
+    height: float
+    sensors: int
+    deviation: float  # their mean
+    offset: float  # and their sum, in plant units
+
+
+def _rings(rings: list[_Ring]) -> list[str]:
+    notable = max([_NOTABLE, *(0.4 * abs(ring.deviation) for ring in rings)])
     phrases = []
-    for word, chosen in (("hot", means >= notable), ("cold", means <= -notable)):
-        if not chosen.any():
+    for word, sign in (("hot", 1), ("cold", -1)):
+        chosen = [ring for ring in rings if sign * ring.deviation >= notable]
+        if not chosen:
             continue
-        groups = itertools.groupby(zip(chosen, heights, strict=True), key=lambda ring: ring[0])
-        runs = [[f"{height:g}" for _, height in run] for picked, run in groups if picked]
+        groups = itertools.groupby(rings, key=chosen.__contains__)
+        runs = [[f"{ring.height:g}" for ring in run] for picked, run in groups if picked]
         spans = ", ".join(run[0] if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
-        amount = offsets[np.isin(levels, heights[chosen])].mean()
-        phrases.append(f"{word} at level{'s' * int(chosen.sum() > 1)} {spans} ({amount:+.3g})")
+        amount = sum(ring.offset for ring in chosen) / sum(ring.sensors for ring in chosen)
+        phrases.append(f"{word} at level{'s' * (len(chosen) > 1)} {spans} ({amount:+.3g})")
     return phrases
 
 
-def _side(deviations: Floats, levels: Floats, angles: Floats) -> list[str]:
-    """The direction in which the wall leans hot, once each ring's own mean is taken out."""
+def _leans(deviations: Floats, levels: Floats, angles: Floats) -> list[complex]:
+    """The direction in which each profile leans hot, once each ring's own mean is taken out."""
     placed = np.isfinite(angles)
-    if len(np.unique(angles[placed] % 360)) < 2:
-        return []
+    if len(set((angles[placed] % 360).tolist())) < 2:
+        return [0j] * len(deviations)
     rings = np.unique(levels[placed], return_inverse=True)[1]
-    ring_means = np.bincount(rings, deviations[placed]) / np.bincount(rings)
-    lean = 2 * np.mean(
-        (deviations[placed] - ring_means[rings]) * np.exp(1j * np.radians(angles[placed]))
-    )
+    alike, directions = rings[:, None] == rings, np.exp(1j * np.radians(angles[placed]))
+    directions -= alike @ directions / alike.sum(axis=1)
+    return list(2 * deviations[:, placed] @ directions / len(directions))
+
+
+def _side(lean: complex) -> list[str]:
     if abs(lean) < _NOTABLE:
         return []
-    return [f"hotter on the {round(np.degrees(np.angle(lean)) / 5) * 5 % 360}° side"]
+    return [f"hotter on the {round(math.degrees(cmath.phase(lean)) / 5) * 5 % 360}° side"]
 
 
 def _standouts(offsets: Floats, deviations: Floats, names: list[str]) -> list[str]:
