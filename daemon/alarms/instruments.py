@@ -44,8 +44,10 @@ class Sensors(Episodes):
     def check(self, health: Health, stretch: Stretch) -> None:
         # A fault's code stands in for the reading, so the part keeps whether it failed while hot.
         self._health, codes = health, health.faults[:, None]
-        scores = np.ascontiguousarray(_TRACKS[health.faults].swapaxes(1, 2))
-        self.follow(scores, codes.astype(float), np.zeros(scores.shape), stretch)
+        scores = np.zeros((len(codes), _TRACKS.shape[1], codes.shape[2]))
+        rows, columns = (health.faults > 0).nonzero()
+        scores[rows, :, columns] = _TRACKS[health.faults[rows, columns]]
+        self.follow(scores, codes.astype(float), np.zeros(codes.shape), stretch)
         del self._health
 
     def home_of(self, track: int, column: int, row: int) -> Episode | None:

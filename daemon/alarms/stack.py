@@ -267,7 +267,7 @@ class Alarms:
                 out.channels[last, :, self.learning.give_back(out.channels[last], off, now)] = 0
                 out.rows[last] = np.nanmax(np.abs(out.channels[last]))
             if self.state.deviations.active or (out.rows[start:stop] > 1).any():
-                waiting = WAITING[health.faults]
+                waiting = WAITING.take(health.faults)
                 self.deviations.follow(
                     out.channels,
                     health.readings[:, None],

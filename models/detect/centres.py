@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Flags, Floats, Singles
-from furnacewatch.models.columns import column_means, column_medians, mean_squares
+from furnacewatch.models.columns import column_counts, column_means, column_medians, mean_squares
 from furnacewatch.models.detect.expectation import locate_rows
 
 _LEAST_SUPPORT = 8  # samples that a profile needs in the reference
@@ -44,8 +44,8 @@ def settle_centres(
             _LEAST_SUPPORT, np.sort(support)[-_MOST_CENTRES:][0] * (len(support) > _MOST_CENTRES)
         )
         if len(kept := np.flatnonzero(support >= least)):
-            own = [off[labels == label] for label in kept]
-            readings = np.array([np.count_nonzero(it == it, axis=0) for it in own])
+            own = [off.compress(labels == label, axis=0) for label in kept]
+            readings = np.array([column_counts(it == it) for it in own])
             moves = (
                 unit * np.array([column_medians(it) for it in own]) * (readings >= _LEAST_SUPPORT)
             )

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles
-from furnacewatch.models.columns import column_medians, column_quantiles
+from furnacewatch.models.columns import column_counts, column_medians, column_quantiles, zeroed
 from furnacewatch.models.detect.centres import Profiles, settle_centres
 from furnacewatch.models.detect.expectation import NAN, locate_rows, predict_rows
 from furnacewatch.models.detect.reference import (
@@ -122,7 +122,7 @@ class Detector:
         self.excursions = [it for it in self.excursions if it.until >= times[0]]
         hidden, withheld, aside = self._masks([*self.excursions, *standing])
         usual = np.where(hidden[:known], NAN, rows[:known])
-        readings = known - np.isnan(usual).sum(axis=0, dtype=np.int16)
+        readings = column_counts(usual == usual)
         enough = readings >= min(_LEAST_READINGS, readings.max() // 2 + 1)
         self.known_until, wait = until, max(int(REFIT * count), 2)
         if self.fitted and any(readings[it.column] < _FEWEST_READINGS for it in standing):
@@ -288,10 +288,12 @@ class Detector:
 
 def _resolution(rows: Singles, origin: Floats) -> Floats:
     """The least deviation that rounding leaves each channel, in plant units."""
-    steps = np.abs(np.diff(rows, axis=0))
-    finest = np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf)
+    columns = np.ascontiguousarray(rows.T)  # numpy is quicker along the long side
+    steps = np.abs(np.diff(columns))
+    steps[steps == 0] = NAN
+    finest = np.fmin.reduce(steps, axis=1, initial=np.inf)
     # A channel that has never moved is taken to count in ones, or else in hundredths of its value.
-    value = np.nan_to_num(origin + np.nan_to_num(np.fmax.reduce(rows, axis=0)))
+    value = zeroed(origin + zeroed(np.fmax.reduce(columns, axis=1)))
     guess = np.where(value == value.round(), 1, np.abs(value) / 100)
     return np.asarray(0.3 * np.where(np.isfinite(finest), finest, guess))
 
@@ -301,5 +303,5 @@ def _lone_faults(deviations: Singles) -> Flags:
     stride = -(-len(deviations) // 200)
     low, middle, high = column_quantiles(deviations[::stride], 0.2, 0.5, 0.8).astype(np.float32)
     gross = (np.abs(deviations - middle) > _GROSS * (high - low) / 1.68) & (high > low)
-    onsets = np.count_nonzero(gross[1:] & ~gross[:-1], axis=0)
+    onsets = column_counts(gross[1:] > gross[:-1])
     return np.asarray(gross & (onsets < REPEATS))

@@ -77,7 +77,7 @@ def follow_spells(
 ) -> int:
     """Go through rows until a spell has news. Returns that row, or else `stop`.
 
-    The first three are rows x tracks x channels, though `actual` may have one track for all.
+    The first three are rows x tracks x channels, though the readings may have one for all tracks.
     `spells` is tracks x channels. A score past 1 on either side is abnormal, and NaN says nothing.
     `waiting` has 0, HELD or DROPPED for each reading. If the news is ANOTHER, the row is not taken.
     """
@@ -104,7 +104,8 @@ def follow_spells(
                 score, spell = scores[row, track, j], spells[track, j]
                 if abs(score) > 1:
                     reading = actual[row, track % actual.shape[1], j]
-                    _extend(score, reading, expected[row, track, j], row, timing, spell)
+                    usual = expected[row, track % expected.shape[1], j]
+                    _extend(score, reading, usual, row, timing, spell)
                 elif not spell.hits:
                     continue
                 elif score == score:

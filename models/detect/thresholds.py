@@ -1,5 +1,6 @@
 """How far each statistic may stray: wide while little is known, and wider than a nuisance."""
 
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +68,7 @@ def limits_of(
     nuisance = np.minimum(MARGIN * (recurring - SLACK), MOST_NUISANCE * limit)
     below, above = width * np.maximum(limit * doubt, nuisance)
     below[UNREST] = np.inf
-    return np.array([middle, below, above]), float(np.median(doubt[LEVEL_NOW]))
+    return np.array([middle, below, above]), median(doubt[LEVEL_NOW].tolist())
 
 
 def _moments(counts: Singles, totals: Singles, squares: Singles) -> tuple[Floats, ...]:
