@@ -1,66 +1,42 @@
 """One field of many decoded items, and what is known about its types."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from itertools import chain, compress, repeat
-from operator import attrgetter
+from operator import itemgetter
 from types import NoneType
 from typing import Any, TypeVar
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from furnacewatch.connectors.formats.limits import MAX_NAME_LENGTH, MAX_PATH_STEPS
+from furnacewatch.connectors.formats.values import numbers
 
 Result = TypeVar("Result", bound=np.generic)
-
-
-class Node(msgspec.Struct, gc=False):
-    """Stands in for a dict. Its attributes are named by `attribute`."""
-
-
-def attribute(key: str) -> str:
-    return f"f{key.encode().hex()}"
-
-
-def member(item: object, key: str) -> Any:
-    return item.get(key) if isinstance(item, dict) else getattr(item, attribute(key), None)
-
-
-@dataclass(frozen=True, slots=True)
-class Shape:
-    """All that one place in a record may hold. None stands for absent too."""
-
-    kinds: frozenset[type] = frozenset()
-    fields: dict[str, "Shape"] = field(default_factory=dict)  # of its nodes; others are absent
-    items: "Shape | None" = None  # of its lists
-    entries: "Shape | None" = None  # of its dicts
-
-    def or_absent(self) -> "Shape":
-        return Shape(self.kinds | {NoneType}, self.fields, self.items, self.entries)
-
-
-ABSENT = Shape().or_absent()
+_NOTHING, _TEXT = frozenset([NoneType]), frozenset([str])
 
 
 class Column:
-    """Cells of any type. A known shape spares the passes that would look at each of them.
+    """Cells of any type. Known `kinds` spare the passes that would look at each of them.
 
     With `places`, the column is `source[places]`: a cell that many items share is converted once.
     Every cell of `source` has a place.
     """
 
     def __init__(
-        self, source: list[Any], shape: Shape | None = None, places: NDArray[np.intp] | None = None
+        self,
+        source: list[Any],
+        kinds: Set[type] | None = None,
+        places: NDArray[np.intp] | None = None,
     ) -> None:
-        self._source, self._shape, self._places = source, shape, places
+        self._source, self._kinds, self._places = source, kinds, places
         self._fields: dict[str, Column] = {}
 
     @classmethod
     def blank(cls, length: int) -> "Column":
-        return cls([None] * min(length, 1), ABSENT, np.zeros(length, np.intp))
+        return cls([None] * min(length, 1), _NOTHING, np.zeros(length, np.intp))
 
     def __len__(self) -> int:
         return len(self._source if self._places is None else self._places)
@@ -73,9 +49,7 @@ class Column:
     @cached_property
     def kinds(self) -> Set[type]:
         """The types of the cells, and perhaps more."""
-        if self._shape:
-            return self._shape.kinds
-        return {Node if issubclass(it, Node) else it for it in set(map(type, self._source))}
+        return self._kinds or set(map(type, self._source))
 
     @property
     def is_blank(self) -> bool:
@@ -83,7 +57,7 @@ class Column:
 
     @cached_property
     def has_gaps(self) -> bool:
-        if self._shape and NoneType not in self.kinds:
+        if self._kinds and NoneType not in self._kinds:
             return False
         return not all(self._source) and None in self._source
 
@@ -96,10 +70,26 @@ class Column:
         """Apply a function that takes each cell on its own."""
         if self._places is None:
             return function(self)
-        return function(Column(self._source, self._shape))[self._places]
+        return function(Column(self._source, self._kinds))[self._places]
+
+    def numbers(self) -> NDArray[np.float64]:
+        """NaN stands for all that is not a number or the text of one."""
+        return self.convert(lambda it: numbers(it.cells))
+
+    def matrix(self, keys: Sequence[str]) -> NDArray[np.float64]:
+        """A row for each object, of the numbers under many keys."""
+        if len(keys) < 2 or self.kinds != {dict}:
+            return side_by_side([self.field(key).numbers() for key in keys], len(self))
+        pick, cells = itemgetter(*keys), []
+        for item in self.cells:
+            try:
+                cells += pick(item)
+            except KeyError:
+                cells += map(item.get, keys, repeat(math.nan))
+        return numbers(cells).reshape(len(self), len(keys))
 
     def at(self, rows: NDArray[np.intp]) -> "Column":
-        if self._shape is ABSENT:
+        if self._kinds is _NOTHING:
             return Column.blank(len(rows))
         places = rows if self._places is None else self._places[rows]
         used = np.zeros(len(self._source), bool)
@@ -108,7 +98,7 @@ class Column:
         if not used.all():
             source, places = list(compress(source, used.tolist())), (used.cumsum() - 1)[places]
         unmoved = len(places) == len(source) and (places[1:] > places[:-1]).all()
-        return Column(source, self._shape, None if unmoved else places)
+        return Column(source, self._kinds, None if unmoved else places)
 
     def filled(self, others: "Column") -> "Column":
         if self.is_blank:
@@ -120,39 +110,31 @@ class Column:
 
     def field(self, key: str) -> "Column":
         """What each object has under a key."""
-        if self._shape is ABSENT:
+        if self._kinds is _NOTHING:
             return self
         if key not in self._fields:
-            shape = self._shape_of(key)
-            if shape is ABSENT:
+            if not self._may_have(key):
                 return self._blank
-            self._fields[key] = Column(list(self._members(key)), shape, self._places)
+            self._fields[key] = Column(list(self._members(key)), None, self._places)
         return self._fields[key]
 
     def field_or_self(self, key: str) -> "Column":
         """A null field stays null. Only an absent one gives the object itself."""
-        if dict in self.kinds:
-            return Column([it.get(key, it) if type(it) is dict else it for it in self.cells])
-        inner = self.field(key)
-        return inner.filled(self) if inner.has_gaps else inner
+        return Column([it.get(key, it) if type(it) is dict else it for it in self.cells])
 
     def items(self) -> tuple["Column", NDArray[np.intp]]:
         """The items of the arrays, with each one's row. Any other value is an array of one."""
         groups = self.cells
-        if self.kinds == {list}:
-            return _spread(groups, self._shape and self._shape.items)
-        groups = [it if type(it) is list else () if it is None else (it,) for it in groups]
-        only_lists = self._shape and self.kinds == {list, NoneType}
-        return _spread(groups, self._shape.items if self._shape and only_lists else None)
+        if self.kinds != {list}:
+            groups = [it if type(it) is list else () if it is None else (it,) for it in groups]
+        return Column(list(chain.from_iterable(groups))), owners(groups)
 
     def entries(self) -> tuple["Column", NDArray[np.intp], "Column"]:
         """The values of the dicts, with each one's row and key."""
         maps = self.cells
         if self.kinds != {dict}:
             maps = [it if type(it) is dict else {} for it in maps]
-        values = Column(
-            list(chain.from_iterable(map(dict.values, maps))), self._shape and self._shape.entries
-        )
+        values = Column(list(chain.from_iterable(map(dict.values, maps))))
         return values, owners(maps), Column(list(chain.from_iterable(maps)), _TEXT)
 
     def leaves(self) -> tuple["Column", NDArray[np.intp], "Column"]:
@@ -173,33 +155,22 @@ class Column:
     def _keys(self) -> set[str]:
         return set().union(*self._source)
 
-    def _shape_of(self, key: str) -> Shape | None:
-        if dict not in self.kinds and Node not in self.kinds:
-            return ABSENT
-        if self.kinds == {dict} and self._source and key not in self._source[0]:
-            return None if key in self._keys else ABSENT
-        if self._shape is None or dict in self.kinds:
-            return None
-        shape = self._shape.fields.get(key, ABSENT)
-        return shape if shape is ABSENT or self.kinds == {Node} else shape.or_absent()
+    def _may_have(self, key: str) -> bool:
+        if self.kinds == {dict} and self._source:
+            return key in self._source[0] or key in self._keys
+        return dict in self.kinds
 
     def _members(self, key: str) -> Iterable[Any]:
-        if self.kinds == {Node}:
-            return map(attrgetter(attribute(key)), self._source)
         if self.kinds == {dict}:
             return map(dict.get, self._source, repeat(key))
-        if dict not in self.kinds:
-            return map(getattr, self._source, repeat(attribute(key)), repeat(None))
-        if Node not in self.kinds:
-            return [it.get(key) if type(it) is dict else None for it in self._source]
-        return map(member, self._source, repeat(key))
+        return [it.get(key) if type(it) is dict else None for it in self._source]
 
 
 class Objects(Column):
     """Flat objects that were decoded a field at a time. Dicts are made only if they are needed."""
 
     def __init__(self, length: int) -> None:
-        self._length, self._shape, self._places = length, Shape(frozenset([dict])), None
+        self._length, self._kinds, self._places = length, {dict}, None
         self._fields = {}
         self.makers: dict[str, Callable[[], list[Any]]] = {}  # of each field's cells
         self.floats: dict[str, NDArray[np.floating[Any]]] = {}  # some fields again; NaN is null
@@ -217,8 +188,17 @@ class Objects(Column):
             self._fields[key] = Column(self.makers[key]()) if key in self.makers else self._blank
         return self._fields[key]
 
+    def matrix(self, keys: Sequence[str]) -> NDArray[np.float64]:
+        known = self.floats
+        columns = [known[key] if key in known else self.field(key).numbers() for key in keys]
+        return side_by_side(columns, len(self))
 
-_TEXT = Shape(frozenset([str]))
+
+def side_by_side(columns: list[NDArray[Any]], rows: int) -> NDArray[np.float64]:
+    matrix = np.empty((rows, len(columns)))
+    for place, column in enumerate(columns):
+        matrix[:, place] = column
+    return matrix
 
 
 def _leaves(key: str, cell: Any, depth: int) -> Iterator[tuple[str, Any]]:
@@ -232,7 +212,3 @@ def _leaves(key: str, cell: Any, depth: int) -> Iterator[tuple[str, Any]]:
 def owners(groups: list[Any]) -> NDArray[np.intp]:
     """For each item of the groups in turn, the number of its group."""
     return np.arange(len(groups)).repeat(np.fromiter(map(len, groups), np.intp, len(groups)))
-
-
-def _spread(groups: list[Any], shape: Shape | None) -> tuple[Column, NDArray[np.intp]]:
-    return Column(list(chain.from_iterable(groups)), shape), owners(groups)

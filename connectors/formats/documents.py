@@ -13,15 +13,18 @@ from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.formats.base import BadRecordError, Refusals
-from furnacewatch.connectors.formats.columns import Column, Shape
+from furnacewatch.connectors.formats.columns import Column
 from furnacewatch.connectors.formats.compression import GZIP, inflate
 from furnacewatch.connectors.formats.limits import MAX_RECORD_BYTES
 from furnacewatch.connectors.formats.paths import Scope
+from furnacewatch.connectors.formats.scanned import scan
 from furnacewatch.connectors.formats.settings import Format
 
 Parser = Callable[[bytes, Any], Any]  # from a payload and its Kafka message to a document
 NOT_STRICT_JSON = (msgspec.DecodeError, ValueError, RecursionError)
 _PIECE_BYTES = 1 << 20
+_WORTH_A_SCAN = 16_384  # bytes; fewer are quicker to read into dicts
+_LARGEST_SCAN = 8 * _PIECE_BYTES  # a piece whose sample of sizes misled may be larger
 # A Schema Registry's serializer puts a schema's id or GUID before the JSON.
 _SCHEMA_ID = re.compile(rb"(?:\x00.{4}|\x01.{16})(?=[{\[])", re.S)
 _decode_json = msgspec.json.Decoder().decode
@@ -46,7 +49,7 @@ def _unwrapped(payload: bytes) -> bytes:
 
 
 def parse_any_text(payload: bytes, _message: Any = None) -> Any:
-    """Structs pass over the fields that they do not read, such as a unit in Latin-1. So does this.
+    """A field that nobody reads may be in another encoding, such as a unit in Latin-1.
 
     Such text is kept with lone surrogates in it, and refused if it is a tag or an asset.
     """
@@ -100,6 +103,15 @@ def all_fit(payloads: list[Any]) -> bool:
         return False
 
 
+def joined(payloads: list[Any]) -> tuple[bytes, NDArray[np.int64]]:
+    """The payloads with a NUL after each, and its place. A tombstone or oversized one is empty."""
+    with suppress(TypeError):
+        lengths = np.fromiter(map(len, payloads), np.int64, len(payloads))
+        if lengths.max(initial=0) <= MAX_RECORD_BYTES:
+            return b"\0".join([*payloads, b""]), (lengths + 1).cumsum() - 1
+    return joined([it if it and len(it) <= MAX_RECORD_BYTES else b"" for it in payloads])
+
+
 def pieces(poll: Records, only: Sequence[int] | None = None) -> list[Sequence[int]]:
     """Stretches of a poll whose documents take little memory. There is at least one."""
     places = range(len(poll)) if only is None else only
@@ -115,48 +127,59 @@ def is_key(path: str) -> bool:
 
 class Documents:
     def __init__(self, format: Format) -> None:
-        self._parse = _parser(format)
-        self._decode: Any = _decode_json if format.encoding == "json" else None
-        self._shape: Shape | None = None  # of what `_decode` gives
+        self._parse, self._encoding = _parser(format), format.encoding
 
-    def read(self, poll: Records, refusals: Refusals, only: Iterable[int] | None = None) -> Scope:
-        only = range(len(poll)) if only is None else only
-        if self._decode and isinstance(only, range):
-            payloads = poll.payloads[only.start : only.stop]
-            with suppress(*NOT_STRICT_JSON):
-                if all_fit(payloads):
-                    documents = Column(list(map(self._decode, payloads)), self._shape)
-                    return Scope(poll, documents, np.arange(only.start, only.stop))
-        if (read_all := getattr(self._parse, "read_all", None)) and isinstance(only, range):
+    def read(self, poll: Records, refusals: Refusals, only: Sequence[int]) -> Scope:
+        """Many records at once where their encoding allows it. That never changes a result."""
+        if isinstance(only, range):
             part = slice(only.start, only.stop)
-            if objects := all_fit(poll.payloads[part]) and read_all(
-                poll.payloads[part], poll.messages[part]
+            if self._encoding in ("json", "influx"):
+                if (scope := self._scan(poll, refusals, part)) is not None:
+                    return scope
+            elif (read_all := getattr(self._parse, "read_all", None)) and (
+                objects := all_fit(poll.payloads[part])
+                and read_all(poll.payloads[part], poll.messages[part])
             ):
                 return Scope(poll, objects, np.arange(only.start, only.stop))
-        return self._read_singly(poll, refusals, only)
+        return self.read_singly(poll, refusals, only)
 
-    def _read_singly(self, poll: Records, refusals: Refusals, only: Iterable[int]) -> Scope:
-        documents, places = parse_each(self._parse, poll, refusals, only)
-        return Scope(poll, Column(documents), places)
-
-
-def parse_each(
-    parse: Parser, poll: Records, refusals: Refusals, only: Iterable[int]
-) -> tuple[list[Any], NDArray[np.intp]]:
-    """The documents of the records that can be parsed, and their places in the poll."""
-    payloads, messages = poll.payloads, poll.messages
-    documents, places = [], []
-    for place in only:
-        try:
-            message = messages[place] if messages else None
-            documents.append(parse(checked(payloads[place]), message))
-            places.append(place)
-        except BadRecordError as fault:
-            refusals.add(place, fault.reason, fault.detail)
-            if fault.rest is not None:
-                documents.append(fault.rest)
+    def read_singly(
+        self, poll: Records, refusals: Refusals, only: Iterable[int] | None = None
+    ) -> Scope:
+        """The records that can be parsed, as dicts and lists."""
+        payloads, messages, parse = poll.payloads, poll.messages, self._parse
+        documents, places = [], []
+        for place in range(len(poll)) if only is None else only:
+            try:
+                message = messages[place] if messages else None
+                documents.append(parse(checked(payloads[place]), message))
                 places.append(place)
-    return documents, np.array(places, np.intp)
+            except BadRecordError as fault:
+                refusals.add(place, fault.reason, fault.detail)
+                if fault.rest is not None:
+                    documents.append(fault.rest)
+                    places.append(place)
+        return Scope(poll, Column(documents), np.array(places, np.intp))
+
+    def _scan(self, poll: Records, refusals: Refusals, part: slice) -> Scope | None:
+        """None if the records are few, or if the library reads one that the scan does not."""
+        data, ends = joined(poll.payloads[part])
+        if not _WORTH_A_SCAN <= len(data) <= _LARGEST_SCAN:
+            return None
+        if self._encoding == "influx":
+            from furnacewatch.connectors.formats.encodings.influx_json import as_json
+
+            data, ends = as_json(data, ends)
+        if (scanned := scan(data, ends, any_text=self._parse is parse_any_text)) is None:
+            return None
+        documents, fits = scanned
+        if not fits.all():
+            faults = Refusals()
+            for misfit in (np.flatnonzero(~fits) + part.start).tolist():
+                if len(self.read_singly(poll, faults, [misfit])):
+                    return None
+            refusals.update(faults)
+        return Scope(poll, documents, np.flatnonzero(fits) + part.start)
 
 
 def _parser(format: Format) -> Parser:

@@ -1,7 +1,6 @@
 """Finds the rows or readings in decoded records, and their fields, a column at a time."""
 
 import json
-import math
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial, reduce
 from itertools import chain, repeat
-from operator import itemgetter, setitem
+from operator import setitem
 from types import NoneType
 from typing import Any
 
@@ -19,26 +18,14 @@ from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.durations import EPOCH
-from furnacewatch.connectors.formats.columns import Column, Objects, owners
-from furnacewatch.connectors.formats.values import numbers, text
+from furnacewatch.connectors.formats.columns import Column, owners, side_by_side
+from furnacewatch.connectors.formats.values import text
 
 _HOLE = re.compile(r"\{([^{}]+)\}")
 
 
 def steps_of(each: str | None) -> list[str]:
     return each.split(".") if each and each != "." else []
-
-
-def keys_of(path: str) -> list[str]:
-    """Every key that looking up a path may ask an object for."""
-    if holes := _HOLE.findall(path):
-        return [key for hole in holes for key in keys_of(hole)]
-    return [] if path == "." or _is_of_message(path) else [path, *path.split(".")]
-
-
-def path_of(test: str) -> str:
-    """A test is a path, or `path=value`."""
-    return test.partition("=")[0]
 
 
 @dataclass(slots=True)
@@ -117,27 +104,9 @@ class Scope:
 
     def numbers(self, paths: Sequence[str]) -> NDArray[np.float64]:
         """A row for each item, of its own values at many paths."""
-        floats = self.items.floats if isinstance(self.items, Objects) else None
-        if (
-            floats is not None
-            or len(paths) < 2
-            or self.items.kinds != {dict}
-            or re.search(r"[.${]", "".join(paths))
-        ):
-            values = np.empty((len(self), len(paths)))
-            for place, path in enumerate(paths):
-                known = (floats or {}).get(path)
-                values[:, place] = (
-                    numbers(self.column([path], inherit=False).cells) if known is None else known
-                )
-            return values
-        pick, cells = itemgetter(*paths), []
-        for item in self.items.cells:
-            try:
-                cells += pick(item)
-            except KeyError:
-                cells += map(item.get, paths, repeat(math.nan))
-        return numbers(cells).reshape(len(self), len(paths))
+        if not re.search(r"[.${]", "".join(paths)):
+            return self.items.matrix(paths)
+        return side_by_side([self.column([it], inherit=False).numbers() for it in paths], len(self))
 
     def _lookup(self, path: str, inherit: bool, siblings: bool = True) -> Column:
         if path == ".":
@@ -150,7 +119,7 @@ class Scope:
             return self._of_messages(path)
         found = self.items.field(path)
         if "." in path and found.has_gaps:
-            found = found.filled(reduce(Column.field, path.split("."), self.items))
+            found = found.filled(reduce(lambda it, key: it.field(key), path.split("."), self.items))
         if inherit and self.outer is not None and found.has_gaps:
             outer, places = self.around(siblings=siblings)
             if outer is not None:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from furnacewatch.connectors.formats.columns import Column, Node, member
+from furnacewatch.connectors.formats.columns import Column
 from furnacewatch.connectors.formats.paths import Scope
 from furnacewatch.connectors.formats.settings import Dialect, Format
 from furnacewatch.connectors.formats.values import Memo
 
 GOOD, UNCERTAIN, BAD = range(3)
-STATUS_KEYS = ("Code", "Symbol")
+_STATUS_KEYS = ("Code", "Symbol")
 _CODE_IN_TEXT = re.compile(r"\((0x[0-9a-f]{1,8})\)$|^(0x[0-9a-f]{1,8}|-?[1-9]\d{0,9}|0)$", re.I)
 _WORDS = {"good": GOOD, "ok": GOOD, "true": GOOD, "uncertain": UNCERTAIN}
 
@@ -22,7 +22,7 @@ def grade(code: object, dialect: Dialect) -> int:
     """GOOD, UNCERTAIN or BAD. No code is good, and one that cannot be read is bad."""
     if code is None:
         return GOOD
-    if isinstance(code, dict | Node):
+    if isinstance(code, dict):
         return grade(_unwrapped(code), dialect)
     if isinstance(code, bool):
         return GOOD if code else BAD
@@ -36,10 +36,10 @@ def grade(code: object, dialect: Dialect) -> int:
     return BAD
 
 
-def _unwrapped(status: object) -> object:
+def _unwrapped(status: dict[str, Any]) -> object:
     """OPC UA leaves out both fields of a good status."""
-    code = next((it for key in STATUS_KEYS if (it := member(status, key)) is not None), None)
-    return False if isinstance(code, dict | Node) else code
+    code = next((it for key in _STATUS_KEYS if (it := status.get(key)) is not None), None)
+    return False if isinstance(code, dict) else code
 
 
 def _grade_number(code: int, dialect: Dialect) -> int:
@@ -87,10 +87,12 @@ class Quality:
         headers = outer.column(format.quality, siblings=format.siblings)
         bad = headers.convert(self._bad_codes)[places]
         if bad.any():
-            codes = [grade(code, format.dialect or "boolean") for code in own.cells]
-            faulty = states | (np.array(codes) > GOOD)
+            faulty = states | (own.convert(self._grades) > GOOD)
             bad &= own.gaps() & ~np.isin(places, places[faulty])
         return bad
+
+    def _grades(self, codes: Column) -> NDArray[np.intp]:
+        return np.array([grade(it, self._format.dialect or "boolean") for it in codes.cells], int)
 
     def _bad_codes(self, codes: Column) -> NDArray[np.bool_]:
         # As keys of a dict, `false` and 0 are the same. As codes they are not.

@@ -142,6 +142,8 @@ class Times:
 
     def find(self, scope: Scope, paths: Sequence[str]) -> tuple[Column, NDArray[np.int64]]:
         column = scope.column(paths, siblings=self._siblings)
+        if self.stamps.takes_epochs and column.kinds <= {int, float}:
+            return column, self.stamps.from_epochs(column.numbers())
         return column, column.convert(lambda it: self.stamps.read(it.cells, it.kinds))
 
     def _first_real(self, scope: Scope, times: NDArray[np.int64]) -> NDArray[np.int64]:

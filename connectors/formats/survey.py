@@ -66,7 +66,7 @@ def survey(format: Format, records: Records, layout: Layout | None = None) -> Su
     elif format.assembles:
         rows = _readings(format, records, refusals, layout)
     else:
-        items = Documents(format).read(records, refusals).descend(format.each)
+        items = Documents(format).read_singly(records, refusals).descend(format.each)
         rows = [row for row in _flat_rows(items) if row]
     if format.assembles:
         names = Counter(row["tag"] for row in rows if np.isfinite(row["value"]))
@@ -82,7 +82,9 @@ def guess(records: Records, **avro: Any) -> Format | None:
     avro = {name: value for name, value in avro.items() if value}
     binary = ("iba", "iba-grouped", "sparkplug")
     for base in ({"preset": "json"}, *([{"preset": "avro", **avro}] if avro else [])):
-        objects = _objects_in(Documents(Format(**base)).read(records, Refusals()).descend(None))
+        objects = _objects_in(
+            Documents(Format(**base)).read_singly(records, Refusals()).descend(None)
+        )
         if 2 * len(objects) > len(payloads):
             return _guess_mapping(base, objects)
     for preset in (*binary, "telegraf-influx"):
@@ -171,7 +173,7 @@ def _field_of_times(objects: Scope, besides: tuple[str, ...]) -> str | None:
 def _readings(
     format: Format, records: Records, refusals: Refusals, layout: Layout
 ) -> list[dict[str, Any]]:
-    items, tags = find_tags(format, Documents(format).read(records, refusals), refusals)
+    items, tags = find_tags(format, Documents(format).read_singly(records, refusals), refusals)
     times = Times(format, layout).read(items, Refusals()).tolist()
     values = numbers(items.column(format.value, inherit=False).cells).tolist()
     return [

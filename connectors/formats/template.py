@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from furnacewatch.connectors.formats.compiled import compiled
+from furnacewatch.connectors.formats.documents import joined
+from furnacewatch.connectors.formats.encodings.decimals import plain_decimal
 
 _MEMBER = re.compile(rb'([ \n]*[{,][ \n]*"([^"\\]*)"[ \n]*:[ \n]*)(?:"[^"\\]*"|[-\w.]+)')
 _END = re.compile(rb"[ \n]*}[ \r\n]*")
 _TEXT_BYTES = 48
-# With so few digits the number and its power of ten are exact, so their quotient is rounded right.
-_MOST_DIGITS = 15
-_POWERS = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
-_QUOTE, _ESCAPE, _MINUS, _POINT, _ZERO, _NINE, _SPACE = b'"\\-.09 '
+_QUOTE, _ESCAPE, _SPACE = b'"\\ '
 _NULL = np.frombuffer(b"null", np.uint8)
 _UNREAD = -1
 _Bytes = NDArray[np.uint8]
@@ -44,12 +43,12 @@ class Template:
         self._widths = len(numbers), len(texts)
 
     def read(
-        self, payloads: list[bytes]
+        self, payloads: list[bytes | None]
     ) -> tuple[NDArray[np.bool_], NDArray[np.float64], list[list[str]]]:
         """Which records fit, their numbers, and each column of texts. The others' mean nothing."""
         count, (n_numbers, n_texts) = len(payloads), self._widths
-        data = np.frombuffer(b"".join([*payloads, b"\0"]), np.uint8)  # the NUL ends any value
-        ends = np.fromiter(map(len, payloads), np.int64, count).cumsum()
+        written, ends = joined(payloads)  # a NUL ends any value
+        data = np.frombuffer(written, np.uint8)
         fits, numbers = np.zeros(count, bool), np.zeros((count, n_numbers))
         texts = np.zeros((n_texts, count, _TEXT_BYTES), np.uint8)
         _read(data, ends, self._between, self._lengths, self._columns, fits, numbers, texts)
@@ -71,30 +70,12 @@ def _holds(data: _Bytes, at: int, end: int, text: _Bytes, first: int, length: in
 
 
 @compiled
-def _digits(data: _Bytes, at: int, whole: int) -> tuple[int, int]:
-    while data[np.uint64(at)] >= _ZERO and data[np.uint64(at)] <= _NINE:
-        whole, at = 10 * whole + (data[np.uint64(at)] - _ZERO), at + 1
-    return whole, at
-
-
-@compiled
 def _number(data: _Bytes, at: int, end: int) -> tuple[float, int]:
     """A plain decimal, or NaN for null, and the place after it. That is past `end` for all else."""
-    negative = data[at] == _MINUS
-    first = at + negative
-    whole, stop = _digits(data, first, 0)
-    if stop == first:
-        return np.nan, at + len(_NULL) if _holds(data, at, end, _NULL, 0, len(_NULL)) else end + 1
-    digits, decimals = stop - first, 0
-    plain = digits == 1 or data[first] != _ZERO
-    if data[stop] == _POINT:
-        whole, stop = _digits(data, stop + 1, whole)
-        decimals = stop - first - digits - 1
-        plain &= decimals > 0
-    if not plain or digits + decimals > _MOST_DIGITS or (negative and not whole and not decimals):
-        return np.nan, end + 1
-    value = whole / _POWERS[decimals]
-    return -value if negative else value, stop
+    value, _, stop = plain_decimal(data, at)
+    if np.isnan(value):
+        stop = at + len(_NULL) if _holds(data, at, end, _NULL, 0, len(_NULL)) else end + 1
+    return value, stop
 
 
 @compiled
@@ -110,7 +91,7 @@ def _read(
 ) -> None:
     """`between` has the text before each value and after the last, in pieces of `lengths`."""
     for row in range(len(ends)):
-        at, end, first = ends[row - 1] if row else 0, ends[row], 0
+        at, end, first = ends[row - 1] + 1 if row else 0, ends[row], 0
         for key in range(len(lengths)):
             if not _holds(data, at, end, between, first, lengths[key]):
                 break

@@ -87,22 +87,18 @@ class WideDecoder(RowDecoder):
         self._until_look -= len(payloads)
         if not payloads:
             return super()._find(poll, refusals)
-        if not all_fit(payloads):
-            payloads = [p if p and len(p) <= MAX_RECORD_BYTES else b"" for p in payloads]
         if self._template:
             found = self._find_alike(self._template, payloads)
             if not (misfits := np.flatnonzero(found.times == NO_TIME)).size:
                 return found
             if 2 * len(misfits) <= len(payloads):
                 faults = Refusals()
-                rest = self._find_unlike(
-                    poll.take(misfits), [payloads[at] for at in misfits], faults
-                )
+                rest = self._find_unlike(poll.take(misfits), faults)
                 refusals.update({int(misfits[at]): fault for at, fault in faults.items()})
                 rest.records = misfits[rest.records]
                 return _merged(found, rest)
             self._template = None
-        return self._find_unlike(poll, payloads, refusals)
+        return self._find_unlike(poll, refusals)
 
     def _find_alike(self, template: Template, payloads: list[Any]) -> Found:
         """One row per record. That of a misfit has no time."""
@@ -120,7 +116,10 @@ class WideDecoder(RowDecoder):
             text_matrix(texts, count),
         )
 
-    def _find_unlike(self, poll: Records, payloads: list[Any], refusals: Refusals) -> Found:
+    def _find_unlike(self, poll: Records, refusals: Refusals) -> Found:
+        payloads: list[Any] = poll.payloads
+        if not all_fit(payloads):
+            payloads = [p if p and len(p) <= MAX_RECORD_BYTES else b"" for p in payloads]
         if last := self._usual_last_key:
             orderly = [
                 p if p and last in p[-len(last) - _LONGEST_VALUE :] else b"" for p in payloads

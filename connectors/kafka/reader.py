@@ -11,6 +11,8 @@ from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.kafka import properties
 
 _TIMEOUT = 10.0
+# A poll stays in the processor's cache while it is decoded, and pays for the decoder's calls.
+_POLL_BYTES, FEWEST_RECORDS, _MOST_RECORDS = 1 << 19, 1000, 5000
 
 
 class Owner(Protocol):
@@ -32,6 +34,7 @@ class Reader:
         self._paused: set[int] = set()
         self._consumer = properties.connect(Consumer, properties.for_consumer(user))
         self._closing = False
+        self._portion = FEWEST_RECORDS
 
     def assign(self, partitions: Iterable[int], offsets: Mapping[int, int]) -> None:
         """Take partitions. One without an offset is read from its beginning."""
@@ -58,9 +61,9 @@ class Reader:
 
         self._consumer.subscribe([self.topic], on_assign, on_revoke, on_lost)
 
-    def poll(self, most: int) -> Records | None:
-        """What has been fetched so far, without waiting."""
-        messages = self._consumer.consume(most, 0)
+    def poll(self, most: int | None = None) -> Records | None:
+        """What has been fetched so far, without waiting. Small records come more at a time."""
+        messages = self._consumer.consume(most or self._portion, 0)
         signals = any(map(Message.error, messages))
         if signals:
             messages = [message for message in messages if self._is_record(message)]
@@ -70,6 +73,8 @@ class Reader:
         offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
         if not signals:
             self.at_end.difference_update(np.flatnonzero(np.bincount(partitions)).tolist())
+        fitting = _POLL_BYTES // (len(messages[-1]) + 1)
+        self._portion = min(max(fitting, FEWEST_RECORDS), _MOST_RECORDS)
         return Records(list(map(Message.value, messages)), partitions, offsets, messages)
 
     def restart(self, partition: int, offset: int) -> None:

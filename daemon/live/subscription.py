@@ -8,7 +8,7 @@ import numpy as np
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.formats.decoder import RetryLaterError
 from furnacewatch.connectors.kafka.cluster import Topic
-from furnacewatch.connectors.kafka.reader import Reader
+from furnacewatch.connectors.kafka.reader import FEWEST_RECORDS, Reader
 from furnacewatch.connectors.store.shards import WHOLE_TOPIC
 from furnacewatch.daemon.live.asset_shard import AssetShard
 from furnacewatch.daemon.live.continuity import follow_topic, recover_offset
@@ -19,7 +19,6 @@ from furnacewatch.daemon.live.relay import Relay
 from furnacewatch.daemon.live.runtime import Runtime
 from furnacewatch.daemon.live.shard import Shard
 
-_POLL_RECORDS = 1000  # few enough to stay in the processor's cache while they are decoded
 _FETCH_SECONDS = 0.1
 _PAUSE_SECONDS = 0.25
 _RETRY_SECONDS = 2.0
@@ -96,14 +95,14 @@ class Subscription:
         waiting = set().union(*(shard.waiting() for shard in self.readers.values()))
         assigned = self._reader.assigned
         self._reader.pause_only(assigned if self._retry or not read else waiting & assigned)
-        records = self._reader.poll(_POLL_RECORDS)
+        records = self._reader.poll()
         if records:
             # A consumer reads on into a topic that was made anew, but never without a pause.
             if time.monotonic() - self._read_at > _PAUSE_SECONDS:
                 self._describe()
             self._read_at = time.monotonic()
             self._retry += self._split(records)
-        backlog = records is not None and len(records) > _POLL_RECORDS // 2
+        backlog = records is not None and len(records) > FEWEST_RECORDS // 2
         at_end = self._reader.at_end >= assigned
         self.caught_up = not backlog and (self.caught_up or at_end)
         if self._retry and time.monotonic() >= self._retry_at:
@@ -194,7 +193,7 @@ class Subscription:
     def _more_is_coming(self) -> bool:
         """Whether the queue of fetched records has only run dry for a moment, in a backlog."""
         lately = time.monotonic() - self._backlog_at < _FETCH_SECONDS
-        return lately and self._reader.lag(self._offsets()) > _POLL_RECORDS
+        return lately and self._reader.lag(self._offsets()) > FEWEST_RECORDS
 
     def _feed(self) -> None:
         try:

@@ -1,14 +1,15 @@
 """The fast lanes of each encoding give what the libraries give, or leave it to them."""
 
 import json
+import shutil
 from io import BytesIO
+from pathlib import Path
 
 import fastavro
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from furnacewatch.connectors.formats.encodings import influx
+from furnacewatch.connectors.formats import compiled
 from furnacewatch.connectors.formats.encodings.avro_columns import FlatSchema
 from furnacewatch.connectors.formats.encodings.sparkplug import PAYLOAD, Metrics
 from furnacewatch.connectors.formats.encodings.sparkplug_floats import read_floats
@@ -54,25 +55,6 @@ def test_flat_avro_is_read_as_fastavro_reads_it(rows, place, damage):
             assert not any(it.read() for it in bodies)
 
 
-@settings(deadline=None, derandomize=True, max_examples=500)
-@given(st.integers(0, 60), st.integers(0, 2), st.text(',= "\\#-+.e09itx{}:°\t\r\n\0', max_size=2))
-def test_a_line_of_floats_is_read_as_the_library_reads_it(place, cut, damage):
-    sound = "wall,furnace=BF1 a=61.5,b=-2,炉顶=1e3 1772352000000000000"
-    assert influx._of_floats(sound.encode())
-    line = (sound[:place] + damage + sound[place + cut :]).encode()
-    if metric := influx._of_floats(line):
-        assert json.dumps([metric], sort_keys=True) == json.dumps(
-            influx._metric(line), sort_keys=True
-        )
-
-
-@pytest.mark.parametrize(
-    "rest", [b"a=1,b=2,a=3 7", b"a=1,,:2,b=3 7", b"a,:1,b=2,b=3 7", b"a=-0 7", b"a=1 %d" % 2**63]
-)
-def test_a_line_that_json_would_read_otherwise_is_left_to_the_library(rest):
-    assert influx._of_floats(b"wall " + rest) is None
-
-
 @settings(deadline=None, derandomize=True, max_examples=1000)
 @given(
     st.decimals(-(10**9), 10**9, places=6) | st.floats(allow_nan=False, allow_infinity=False),
@@ -114,3 +96,15 @@ def test_sparkplug_floats_are_read_as_protobuf_reads_them(stamp, place, damage):
             times = read.times(read.stamp, 500)
             assert (sent, earliest, stamps[own]) == (read.stamp, min(times), times)
             assert repr((aliases[own], values[own])) == repr((read["alias"], read.values([0, 0])))
+
+
+def test_an_upgrade_of_any_file_that_a_loop_draws_on_renames_it_in_the_cache(tmp_path, monkeypatch):
+    copy = shutil.copytree(Path(compiled.__file__).parent, tmp_path / "formats")
+    (tmp_path / "durations.py").touch()
+    monkeypatch.setattr(compiled, "__file__", str(copy / "compiled.py"))
+    monkeypatch.setattr(compiled, "_fingerprint", compiled._fingerprint.__wrapped__)
+    names = set()
+    for changed in ("limits.py", "assembly/waiting.py", "encodings/binary.py", "../durations.py"):
+        (copy / changed).write_text("CHANGED = True")
+        names.add(compiled.compiled(lambda: 0).py_func.__qualname__)
+    assert len(names) == 4

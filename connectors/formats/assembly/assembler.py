@@ -194,12 +194,13 @@ class Assembler(Decoder):
     def _waiting_times(self) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """The clock and time of all that waits for a frame of its own, unlike a late reading."""
         waiting, every = self._waiting.copy(), self._frames.every
-        own = (waiting[:, STAMP] >= waiting[:, AT] // every * every) | (
-            waiting[:, KIND] != MEASURED
-        )
+        at, owners = waiting[:, AT].astype(np.int64), self._frames.assets_of(waiting)
+        own = (waiting[:, STAMP] >= at // every * every) | (waiting[:, KIND] != MEASURED)
         assets, times = self._frames.begun()
-        assets = np.append(assets, self._frames.assets_of(waiting[own]))
-        return self._clocks_by_asset()[assets], np.append(times, waiting[own, AT])
+        assets, times = np.append(assets, owners[own]), np.append(times, at[own])
+        # A record's readings mostly share their asset and their time, and one stands for them all.
+        first = (np.diff(assets, prepend=-1) != 0) | (np.diff(times, prepend=-1) != 0)
+        return self._clocks_by_asset()[assets[first]], times[first].astype(np.float64)
 
     def _waiting_bytes(self) -> int:
         return self._waiting.bytes

@@ -13,20 +13,13 @@ from furnacewatch.connectors.formats.assembly.frames import UNWATCHED, Frames, s
 from furnacewatch.connectors.formats.assembly.waiting import AT, SERIAL, new_readings
 from furnacewatch.connectors.formats.base import Refusals
 from furnacewatch.connectors.formats.columns import Column
-from furnacewatch.connectors.formats.documents import pieces
+from furnacewatch.connectors.formats.documents import Documents, pieces
 from furnacewatch.connectors.formats.limits import REMEMBERED_TAGS
-from furnacewatch.connectors.formats.paths import Scope, path_of
-from furnacewatch.connectors.formats.quality import STATUS_KEYS, Quality
+from furnacewatch.connectors.formats.paths import Scope
+from furnacewatch.connectors.formats.quality import Quality
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.stamps import Times
-from furnacewatch.connectors.formats.structs import reading_documents
-from furnacewatch.connectors.formats.values import (
-    NO_TIME,
-    Memo,
-    blank_absurd,
-    name_in,
-    numbers,
-)
+from furnacewatch.connectors.formats.values import NO_TIME, Memo, blank_absurd, name_in
 
 
 class Slots:
@@ -64,7 +57,8 @@ def find_tags(format: Format, documents: Scope, refusals: Refusals) -> tuple[Sco
         if not sound[documents.records].all():
             scope: Scope | None = items
             while scope is not None:
-                sound[scope.records[scope.passes(format.heartbeat)]] = True
+                doubted = scope.take(np.flatnonzero(~sound[scope.records]))
+                sound[doubted.records[doubted.passes(format.heartbeat)]] = True
                 scope = scope.outer
             for record in documents.records[~sound[documents.records]]:
                 refusals.add(record, "wrong shape", f"no tag at {format.tag[0]!r}")
@@ -78,9 +72,7 @@ class TagDecoder(Assembler):
         self._times = Times(format, layout)
         self._slots = Slots(self._frames)
         self._asset = [layout.asset] if layout.asset and not self._frames.names_assets else []
-        paths = [*format.tag, *format.value, *self._times.paths, *format.sent, *self._asset]
-        paths += [*format.quality, *format.doubtful, *map(path_of, format.state + format.heartbeat)]
-        self._documents = reading_documents(format, paths + [*STATUS_KEYS] * bool(format.quality))
+        self._documents = Documents(format)
 
     def _gather(self, poll: Records, refusals: Refusals) -> None:
         found = [self._find(poll, piece, refusals) for piece in pieces(poll)]
@@ -103,7 +95,7 @@ class TagDecoder(Assembler):
                 refusals.add(items.records[row], *fault)
             watched = np.flatnonzero(slots >= 0)
             items, slots, bad = items.take(watched), slots[watched], bad[watched]
-        values = blank_absurd(numbers(items.column(self._format.value, inherit=False).cells))
+        values = blank_absurd(items.column(self._format.value, inherit=False).numbers())
         values[bad] = np.nan
         stamps = self._times.read(items, refusals)
         timed = stamps != NO_TIME if stamps.min(initial=0) == NO_TIME else slice(None)
