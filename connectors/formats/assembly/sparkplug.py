@@ -1,6 +1,5 @@
 """Sparkplug B. Whole messages wait, since a birth and its data may be on different partitions."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -23,21 +22,22 @@ from furnacewatch.connectors.formats.assembly.messages import (
     part_named,
     read_messages,
 )
+from furnacewatch.connectors.formats.assembly.metrics import Gathered, alias_table
 from furnacewatch.connectors.formats.assembly.waiting import (
     AT,
     KIND,
-    RENEWAL,
     SERIAL,
+    SLOT,
     STANDING,
     new_readings,
 )
 from furnacewatch.connectors.formats.base import BadRecordError, Refusals, own_state
 from furnacewatch.connectors.formats.encodings.sparkplug import KINDS, Metrics, Topic, quality_code
-from furnacewatch.connectors.formats.encodings.sparkplug_floats import read_floats
+from furnacewatch.connectors.formats.encodings.sparkplug_floats import Floats, read_floats
 from furnacewatch.connectors.formats.quality import Quality
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.stamps import stamped
-from furnacewatch.connectors.formats.values import Memo, blank_absurd, name_in, numbers
+from furnacewatch.connectors.formats.values import Memo, name_in, numbers
 from furnacewatch.connectors.packing import pack
 
 _METRICS_AT_ONCE, _MESSAGES_AT_ONCE = 8192, 256  # which then stay in the processor's cache
@@ -61,36 +61,12 @@ class _Stored:
     readings: int = 0  # 0.2.0 numbered these apart from the messages
 
 
-@dataclass(slots=True)
-class _Columns:
-    """The metrics of many messages, one after the other."""
-
-    messages: list[Message] = field(default_factory=list)
-    counts: list[int] = field(default_factory=list)  # by message
-    slots: list[int] = field(default_factory=list)
-    stamps: list[int] = field(default_factory=list)
-    values: list[float] = field(default_factory=list)
-    bad: list[int] = field(default_factory=list)  # the places of those with a bad quality
-    renewals: list[int] = field(default_factory=list)
-    faults: Refusals = field(default_factory=Refusals)  # by message
-
-    def add_blanks(self, slots: list[int], stamp: int) -> None:
-        self.slots += slots
-        self.stamps += [stamp] * len(slots)
-        self.values += [math.nan] * len(slots)
-
-    def add_renewals(self, slots: list[int], stamp: int) -> None:
-        self.renewals += range(len(self.slots), len(self.slots) + len(slots))
-        self.add_blanks(slots, stamp)
-
-
 class _Aliases(NamedTuple):
     """The slots of a device's metrics, for as long as its birth stands and knows no more names."""
 
     birth: Birth
     names: int
-    slots: dict[int, int]
-    watched: set[int]
+    table: NDArray[np.int64]
 
 
 class SparkplugDecoder(Assembler):
@@ -162,14 +138,16 @@ class SparkplugDecoder(Assembler):
             messages += deliveries
         # Each message goes by two times: its own, and that of its earliest metric.
         times = [time for it in messages for time in (it.stamp, it.earliest)]
-        clocks = np.array([self._clocks.code(self._clock(it)) for it in messages], np.intp)
-        tickets = new_readings(UNWATCHED, times, 0)
+        codes = [self._clocks.code(self._clock(it)) for it in messages]
+        clocks, tickets = np.array(codes, np.intp), new_readings(UNWATCHED, numbers(times), 0)
         tickets[:, KIND] = np.repeat([STANDING * (not it.payload) for it in messages], 2)
         self._admit(poll, np.array(places, np.intp).repeat(2), clocks.repeat(2), tickets, refusals)
         admitted = tickets[:, AT].astype(np.int64).reshape(-1, 2).tolist()
-        for message, (message.at, message.earliest) in zip(messages, admitted, strict=True):
-            if min(message.at, message.earliest) >= 0:
-                self._keep(message)
+        for message, clock, (at, earliest) in zip(messages, codes, admitted, strict=True):
+            if at >= 0 and earliest >= 0:
+                message.at, message.earliest = at, earliest
+                self._messages[clock].append(message)
+                self._message_bytes += _bytes(message)
 
     def _deliveries(self, message: Message) -> list[Message]:
         """The message, and the copies by which a node's birth or death reaches its devices."""
@@ -202,51 +180,42 @@ class SparkplugDecoder(Assembler):
         return floors, rejects
 
     def _read_all(self, messages: list[Message]) -> list[Reject]:
-        found, rejects = _Columns(), list[Reject]()
+        found, rejects = Gathered(), list[Reject]()
         floats = read_floats([it.payload for it in messages], self._frames.hold)
-        spans, aliases, stamps, values = (it.tolist() for it in floats)
-        for message, (fits, earliest, first, stop) in zip(messages, spans, strict=True):
-            before = len(found.slots)
-            if fits and self._read_floats(message, earliest, aliases[first:stop], found):
-                found.stamps[before:before] = stamps[first:stop]
-                found.values[before:before] = values[first:stop]
-            else:
+        for message, span in zip(messages, floats.spans.tolist(), strict=True):
+            if not self._read_floats(message, floats, span, found):
                 try:
                     self._read(message, found)
                 except BadRecordError as fault:
                     found.faults.add(len(found.messages), fault.reason, fault.detail)
+                found.owners += [len(found.messages)] * (len(found.slots) - len(found.owners))
             found.messages.append(message)
-            found.counts.append(len(found.slots) - before)
-            if len(found.slots) >= _METRICS_AT_ONCE:
-                found, rejects = _Columns(), rejects + self._queue(found)
+            if len(found) >= _METRICS_AT_ONCE:
+                found, rejects = Gathered(), rejects + self._queue(found)
         return rejects + self._queue(found)
 
     def _read_floats(
-        self, message: Message, earliest: int, aliases: list[int], found: _Columns
+        self, message: Message, floats: Floats, span: list[int], found: Gathered
     ) -> bool:
-        """Add the slots of a data message and its renewals, if its birth explains every alias."""
-        topic, birth = message.topic, self._births.of(message.topic)
-        if earliest < birth.stamp or not topic.kind.endswith("DATA"):
+        """Add a data message's floats and its renewals, if its birth explains every alias."""
+        topic, (fits, earliest, first, stop) = message.topic, span
+        if not fits or not topic.kind.endswith("DATA"):
+            return False
+        if earliest < (birth := self._births.of(topic)).stamp:
             return False
         known = self._aliases.get(topic)
         if not known or known.birth is not birth or known.names != len(birth.datatypes):
             watched, source = self._watched(topic, birth.datatypes), topic[1:]
-            by_alias = {alias: self._slots[source, name] for alias, name in birth.names.items()}
-            distinct = len(set(watched)) == len(watched)
-            known = _Aliases(
-                birth, len(birth.datatypes), by_alias if distinct else {}, set(watched)
-            )
+            slots = {alias: self._slots[source, name] for alias, name in birth.names.items()}
+            known = _Aliases(birth, len(birth.datatypes), alias_table(slots, watched))
             self._aliases[topic] = known
-        try:
-            slots = list(map(known.slots.__getitem__, aliases))
-        except KeyError:
-            return False
-        found.slots += slots
-        if self._renews(message, birth):
-            found.add_renewals(list(known.watched.difference(slots)), message.at)
-        return True
+        frame = message.at // self._frames.every
+        renewed = -1 if frame == birth.renewed else message.at  # as in `_renews`
+        if added := found.add_floats(floats, first, stop, known.table, renewed):
+            birth.renewed = frame
+        return added
 
-    def _read(self, message: Message, found: _Columns) -> None:
+    def _read(self, message: Message, found: Gathered) -> None:
         """Add the message's metrics. An unknown alias is raised only after they are in."""
         topic, stamp = message.topic, message.stamp
         known = self._births.of(topic)
@@ -296,21 +265,16 @@ class SparkplugDecoder(Assembler):
         before, birth.renewed = birth.renewed, message.at // self._frames.every
         return before != birth.renewed
 
-    def _queue(self, found: _Columns) -> list[Reject]:
+    def _queue(self, found: Gathered) -> list[Reject]:
         """Let the readings wait for their frames. Returns the messages' rejects."""
         messages, faults = found.messages, found.faults
-        owners, slots = np.arange(len(messages)).repeat(found.counts), numbers(found.slots)
+        readings, owners = found.readings()
+        slots = readings[:, SLOT]
         for row in np.flatnonzero(slots < UNWATCHED).tolist():
             source = "/".join(messages[owners[row]].topic[1:])
             faults.add(owners[row], *slot_fault(int(slots[row]), source, self.layout))
-        values = numbers(found.values)
-        values[found.bad] = np.nan
-        readings = new_readings(slots, numbers(found.stamps), blank_absurd(values))
-        earliest = numbers([it.earliest for it in messages])
-        readings[:, AT] = np.maximum(readings[:, AT], earliest[owners])
-        readings[found.renewals, KIND] = RENEWAL
         self._number(readings)
-        self._waiting.add(readings[slots >= 0])
+        self._waiting.add(readings.compress(slots >= 0, axis=0))
         return [
             Reject(it.partition, it.offset, why.reason, why.detail, record, it.at, self._clock(it))
             for it, why in ((messages[place], why) for place, why in sorted(faults.items()))
