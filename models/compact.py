@@ -47,6 +47,10 @@ class Digits(NamedTuple):
     singles: Flags  # it was sent as float32, whose 61.3 is 61.29999923706055
     rounded: Flags  # it may lose further digits
 
+    @classmethod
+    def whole(cls, columns: int) -> "Digits":
+        return cls(np.zeros(columns, np.int64), np.zeros(columns, bool), np.zeros(columns, bool))
+
 
 @dataclass(slots=True)
 class Compact:
@@ -57,6 +61,12 @@ class Compact:
     # So many channels have their least and greatest in the last columns. Those are the third and
     # fourth of four equal groups, of which the first has the means.
     ranges: int = 0
+
+    @classmethod
+    def of(cls, columns: Floats, digits: Digits, ranges: int = 0) -> "Compact":
+        """From a table of columns x rows, which it may overwrite."""
+        headings, steps = _encode(columns, digits, ranges)
+        return cls(columns.shape[1], headings.tobytes(), steps.tobytes(), b"", ranges)
 
     def read(self, columns: Ints, out: Floats, start: int = 0) -> None:
         """Fill `out`, which is columns x rows, from row `start` on. Column -1 gives NaN."""
@@ -128,8 +138,7 @@ def _mean_of(j: int, columns: int, ranges: int) -> tuple[int, int]:
 
 
 @allocating_kernel
-def encode(table: Floats, digits: Digits, ranges: int) -> tuple[Array, Array]:
-    """The headings and the steps of a table of columns x rows, which it may overwrite."""
+def _encode(table: Floats, digits: Digits, ranges: int) -> tuple[Array, Array]:
     columns, rows = table.shape
     headings = np.empty((columns, 4), np.uint8)
     words = np.empty(3 * columns * rows + 2, np.uint32)

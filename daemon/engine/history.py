@@ -13,11 +13,11 @@ from furnacewatch.models.arrays import (
     Floats,
     Ints,
     Singles,
-    allocating_kernel,
+    dense,
     inlined,
     kernel,
 )
-from furnacewatch.models.compact import Compact, Digits, encode, sent_decimals
+from furnacewatch.models.compact import Compact, Digits, sent_decimals
 
 STEP_MS = 600_000
 SUMMARY = ("rows", "state", "score", "outliers", "model_version")
@@ -54,8 +54,10 @@ class StoredDay:
 
     @classmethod
     def of(cls, day: Day) -> "StoredDay":
-        headings, steps = _encode(day.steps, day.summary, day.means)
-        return cls(day.start, Compact(len(day.steps), headings.tobytes(), steps.tobytes()))
+        columns = dense(np.column_stack([day.steps, day.summary, day.means]).T)
+        digits = Digits.whole(len(columns))
+        digits.decimals[:], digits.rounded[:] = [sent_decimals(it)[0] for it in columns], True
+        return cls(day.start, Compact.of(columns, digits))
 
     def read(self, columns: Ints) -> tuple[Ints, Floats]:
         """The times, and columns x times of the summary and then the means. Column -1 is NaN."""
@@ -171,23 +173,6 @@ class History:
         self.start, self.first = other.start, other.first
         self.summary, self.sums, self.counts = other.summary, other.sums, other.counts
         return True
-
-
-@allocating_kernel
-def _encode(steps: Ints, summary: Singles, means: Singles) -> tuple[Array, Array]:
-    first = 1 + summary.shape[1]
-    count = first + means.shape[1]
-    columns = np.empty((count, len(steps)))
-    for row in range(len(steps)):
-        columns[0, row] = steps[row]
-        for j in range(first - 1):
-            columns[1 + j, row] = summary[row, j]
-        for j in range(count - first):
-            columns[first + j, row] = means[row, j]
-    digits = Digits(np.zeros(count, np.int64), np.zeros(count, np.bool_), np.ones(count, np.bool_))
-    for j in range(count):
-        digits.decimals[j] = sent_decimals(columns[j])[0]
-    return encode(columns, digits, 0)
 
 
 @kernel

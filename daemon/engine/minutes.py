@@ -15,11 +15,10 @@ from furnacewatch.models.arrays import (
     Floats,
     Ints,
     Singles,
-    allocating_kernel,
     inlined,
     kernel,
 )
-from furnacewatch.models.compact import MOST_DECIMALS, Compact, Digits, encode, sent_decimals
+from furnacewatch.models.compact import MOST_DECIMALS, Compact, Digits, sent_decimals
 
 # Of a block, or half as many with their extremes. The one under way is part of every snapshot.
 SLOTS = 200
@@ -128,15 +127,15 @@ class Minutes:
         slots, first_row, rows, _, ranged = self.place.tolist()
         if not slots:
             return []
-        headings, steps, earliest, latest = _encode(
-            self.times, self.table, slots, self.gains, ranged
-        )
-        table = Compact(slots, headings.tobytes(), steps.tobytes(), b"", ranged * len(self.gains))
+        times, columns = self.times[:slots], self.table[:slots].T.copy()
+        digits = Digits.whole(len(columns))
+        _choose_digits(columns, self.gains, bool(ranged), digits)
+        table = Compact.of(columns, digits, ranged * len(self.gains))
         block = Block(
             self.times.item(0), self.channels, self.numbers, bool(ranged), self.gains.tobytes(),
             table, self.text_fields or [], list(self.texts),
         )  # fmt: skip
-        return [Stored(first_row, rows, earliest, latest, block)]
+        return [Stored(first_row, rows, int(times.min()), int(times.max()), block)]
 
     def _make_room(self, rows: int, ended: list[Stored]) -> None:
         """For the row at which `_add` has stopped."""
@@ -274,25 +273,6 @@ def _join(
             totals[j], counts[j] = totals[j] + value, counts[j] + 1
             planes[j] = totals[j] / counts[j]
             least[j], greatest[j] = min(least[j], lows[j]), max(greatest[j], highs[j])
-
-
-@allocating_kernel
-def _encode(
-    times: Ints, table: Floats, slots: int, gains: Singles, ranged: int
-) -> tuple[Array, Array, int, int]:
-    """The headings and steps of a `Compact`, and the earliest and the latest time."""
-    width = table.shape[1]
-    columns = np.empty((width, slots))
-    for j in range(width):
-        for row in range(slots):
-            columns[j, row] = table[row, j]
-    earliest = latest = times[0]
-    for row in range(slots):
-        earliest, latest = min(earliest, times[row]), max(latest, times[row])
-    digits = Digits(np.zeros(width, np.int64), np.zeros(width, np.bool_), np.zeros(width, np.bool_))
-    _choose_digits(columns, gains, ranged > 0, digits)
-    headings, steps = encode(columns, digits, ranged * len(gains))
-    return headings, steps, earliest, latest
 
 
 @kernel

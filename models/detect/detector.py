@@ -124,9 +124,9 @@ class Detector:
         usual = np.where(hidden[:known], NAN, rows[:known])
         readings = column_counts(usual == usual)
         enough = readings >= min(_LEAST_READINGS, readings.max() // 2 + 1)
-        self.known_until, wait = until, max(int(REFIT * count), 2)
+        self.known_until = until
         if self.fitted and any(readings[it.column] < _FEWEST_READINGS for it in standing):
-            self.fit_due = count + wait  # without its reference, a faulty channel would go unseen
+            self._plan_fit(sure=False)  # without its reference, a faulty channel would go unseen
             return
         enough[[it.column for it in standing]] = True
 
@@ -151,10 +151,13 @@ class Detector:
             past, gain, self.centres * gain, least / width, days, placed
         )
         self._watch_creep(moved * enough, width, enough)
+        self._plan_fit(sure=doubt <= _SURE and np.abs(np.log(width / unit)).max() < _STEADY)
+
+    def _plan_fit(self, *, sure: bool) -> None:
+        count = self.sample.count
         strayed = [j for j, _ in {(it.column, it.since) for it in self.excursions if it.own}]
-        steady = np.abs(np.log(width / unit)).max() < _STEADY and len(strayed) == len(set(strayed))
-        sure = doubt <= _SURE and steady
-        self.fit_due = count + (min(wait * _SURE_WAIT, CAPACITY // 3) if sure else wait)
+        wait, calm = max(int(REFIT * count), 2), sure and len(strayed) == len(set(strayed))
+        self.fit_due = count + (min(wait * _SURE_WAIT, CAPACITY // 3) if calm else wait)
 
     def _masks(self, excursions: list[Excursion]) -> tuple[Flags, Flags, Flags]:
         """The arrays of `Past`. A channel that keeps straying has its ended excursions learned."""

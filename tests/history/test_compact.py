@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from furnacewatch.models.compact import Compact, Digits, encode, find_decimals
+from furnacewatch.models.compact import Compact, Digits, find_decimals
 
 ODD = [np.nan, 0.0, 1e30, -1e300, 3276.7, 1e-9, 2.0**53, np.pi]
 
@@ -10,11 +10,9 @@ def round_trip(table, ranges=0, order=slice(None)):
     columns = table.T.copy()
     decimals, singles = (np.array(it) for it in zip(*map(find_decimals, columns), strict=True))
     digits = Digits(decimals.clip(0), singles, np.zeros(len(columns), bool))
-    headings, steps = encode(columns, digits, ranges)
-    out = np.empty(columns.shape)
-    packed = Compact(len(table), headings.tobytes(), steps.tobytes(), ranges=ranges)
+    packed, out = Compact.of(columns, digits, ranges), np.empty(columns.shape)
     packed.read(np.arange(len(columns))[order].copy(), out)
-    return out[order].T, headings.nbytes + steps.nbytes
+    return out[order].T, len(packed.headings) + len(packed.steps)
 
 
 @pytest.mark.parametrize("seed", range(40))
