@@ -14,6 +14,7 @@ PARTS = {
     "formats": ("formats:timings", "the wire formats"),
     "kinds": ("kinds:timings", "the silicon, caster, strip and fleet monitors"),
     "replay": ("replay:timings", "files through the command line"),
+    "first": ("replay:first", "the first replay after an install, which compiles"),
     "large": ("replay:large", "the memory of a replay of ten million rows"),
     "estimators": ("estimators:timings", "the Python API"),
     "console": ("console:timings", "pages, the API, metrics and the client commands"),

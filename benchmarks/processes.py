@@ -48,9 +48,9 @@ class Command:
     elapsed: list[float] = field(default_factory=list)  # of each run
     megabytes: float = 0  # the highest peak
 
-    def __call__(self):
+    def __call__(self, **variables):
         command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, self.arguments)]
-        printed = subprocess.check_output(command, env=_ENVIRONMENT)
+        printed = subprocess.check_output(command, env=_ENVIRONMENT | variables)
         seconds, elapsed, megabytes = map(float, printed.split())
         self.elapsed.append(elapsed)
         self.megabytes = max(self.megabytes, megabytes)

@@ -58,6 +58,17 @@ def timings(rounds: int) -> Iterator[Timing]:
         yield Timing("CLI", "`compare`, 30,000 x 32", seconds, megabytes=comparing.megabytes)
 
 
+def first(rounds: int) -> Iterator[Timing]:
+    """As after an install: each run has an empty cache of kernels."""
+    with tempfile.TemporaryDirectory() as scratch:
+        file, shape = Path(scratch, "wall"), Shape(10_000)
+        save(shape, file)
+        ours = _replay(shape, file, Path(scratch, "out"))
+        for number in range(rounds):
+            job, seconds = f"The first `replay`, {shape}", ours(NUMBA_CACHE_DIR=f"{file}{number}")
+            yield Timing("CLI", job, [seconds], megabytes=ours.megabytes)
+
+
 def large(_rounds: int) -> Iterator[Timing]:
     """Once each, since only the memory is of interest. It takes 5 GB in the temporary folder."""
     with tempfile.TemporaryDirectory() as scratch:
