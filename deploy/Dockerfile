@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t furnacewatch:0.3.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t furnacewatch:0.3.1 .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./

@@ -2,7 +2,7 @@
 name: furnacewatch
 
 x-furnacewatch: &furnacewatch
-  image: furnacewatch:0.3.0
+  image: furnacewatch:0.3.1
   pull_policy: never
   init: true
   cap_drop: [ALL]

@@ -6,7 +6,7 @@ resources:
 images:
   - name: furnacewatch
     newName: furnacewatch  # The image's name in your registry.
-    newTag: 0.3.0
+    newTag: 0.3.1
 configMapGenerator:  # The name gets a hash, so a changed config restarts the pod.
   - name: furnacewatch
     files:
