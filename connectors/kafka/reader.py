@@ -31,6 +31,7 @@ class Reader:
         self.at_end: set[int] = set()
         self._ends: dict[int, int] = {}  # where each of those was last seen to end
         self.out_of_range: set[int] = set()  # fetching has stopped for these until `restart`
+        self.refusal: str | None = None  # the client keeps asking, so a new right soon holds
         self._paused: set[int] = set()
         self._consumer = properties.connect(Consumer, properties.for_consumer(user))
         self._closing = False
@@ -69,6 +70,7 @@ class Reader:
             messages = [message for message in messages if self._is_record(message)]
         if not messages:
             return None
+        self.refusal = None
         partitions = np.fromiter(map(Message.partition, messages), np.int32, len(messages))
         offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
         if not signals:
@@ -130,7 +132,10 @@ class Reader:
             self.at_end.discard(partition)
         elif error.code() == KafkaError._PARTITION_EOF:
             self.at_end.add(partition)
-            self._ends[partition] = message.offset() or 0
+            self._ends[partition], self.refusal = message.offset() or 0, None
+        elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            self.at_end.clear()
+            self.refusal = f"topic {self.topic}: this account lacks the right to read it"
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self.out_of_range.add(partition)
         elif error.code() not in _PASSING:

@@ -75,3 +75,9 @@ def token_holder(connection: sa.Connection, secret: str) -> Account | None:
     query = sa.select(tokens.c.name, tokens.c.role).where(tokens.c.digest == digest(secret))
     found = connection.execute(query).first()
     return Account(f"token {found.name}", found.role) if found else None
+
+
+def has_accounts(connection: sa.Connection) -> bool:
+    return sa.inspect(connection).has_table(users.name) and bool(
+        connection.scalar(sa.select(1).select_from(users).limit(1))
+    )

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, SecretStr, StringConstraints
 
 from furnacewatch.connectors.durations import Duration
+from furnacewatch.connectors.errors import InputError
 from furnacewatch.daemon.config.section import Section
 
 HostName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+$|^[0-9a-fA-F:]+$", to_lower=True)]
@@ -58,6 +59,18 @@ class Http(Section):
     @property
     def needs_login(self) -> bool:
         return self.require_login or self.behind_proxy or not is_loopback(self.host)
+
+    def require_protection(self, *, has_accounts: bool) -> None:
+        if self.needs_login and not has_accounts:
+            raise InputError(
+                f"http: on {self.host} everyone must log in, and there are no accounts: "
+                "add one with `furnacewatch users add NAME --role admin`"
+            )
+        if not (is_loopback(self.host) or self.tls or self.behind_proxy):
+            raise InputError(
+                f"http: on {self.host} passwords would travel in the clear: "
+                "set http.tls, or http.behind_proxy if a proxy ends TLS"
+            )
 
     def url(self, port: int) -> str:
         """Where this machine reaches the console."""

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal
 
 import polars as pl
-import sqlalchemy as sa
 
 from furnacewatch.connectors.batch import Layout, Records
 from furnacewatch.connectors.errors import InputError
@@ -19,7 +18,8 @@ from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.survey import guess, survey
 from furnacewatch.connectors.kafka.cluster import Cluster
 from furnacewatch.connectors.kafka.sample import sample
-from furnacewatch.connectors.store.database import Store, describe
+from furnacewatch.connectors.store.accounts import has_accounts
+from furnacewatch.connectors.store.database import Store, plain_errors
 from furnacewatch.connectors.tables.table import listed, offer
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.config.notify import Receiver
@@ -39,7 +39,7 @@ class CheckResult:
 
 
 def check(config: Config, wait: float, *, notify: bool = False) -> Iterator[CheckResult]:
-    yield _check_store(config)
+    yield from _check_store(config)
     yield from (_check_receiver(config, it, send=notify) for it in config.notify)
     kafka, monitors = config.kafka_properties(), config.monitors
     named = [
@@ -57,22 +57,22 @@ def check(config: Config, wait: float, *, notify: bool = False) -> Iterator[Chec
             yield CheckResult(result.level, f"{name}: {result.text}", result.rows)
 
 
-def _check_store(config: Config) -> CheckResult:
+def _check_store(config: Config) -> Iterator[CheckResult]:
+    """And the console, whose accounts are there."""
     try:
         with closing(Store(config.store.get_secret_value())) as store:
-            file = Path(store.url.database or "")
+            file, accounts = Path(store.url.database or ""), False
             if store.is_sqlite and not os.access(file if file.exists() else file.parent, os.W_OK):
-                return CheckResult("FAIL", f"store {store.name} cannot be written by this user")
+                raise InputError(f"store {store.name} cannot be written by this user")
             if store.is_sqlite and not file.exists():
-                return CheckResult("ok", f"store {store.name} will be made by the first run")
-            try:
-                with store.read() as connection:
-                    sa.inspect(connection).get_table_names()
-            except sa.exc.SQLAlchemyError as error:
-                return CheckResult("FAIL", f"store {store.name}: {describe(error)}")
-            return CheckResult("ok", f"store {store.name} answers")
+                yield CheckResult("ok", f"store {store.name} will be made by the first run")
+            else:
+                with plain_errors(store), store.read() as connection:
+                    accounts = has_accounts(connection)
+                yield CheckResult("ok", f"store {store.name} answers")
+        config.http.require_protection(has_accounts=accounts)
     except InputError as error:
-        return CheckResult("FAIL", str(error))
+        yield CheckResult("FAIL", str(error))
 
 
 def _check_receiver(config: Config, receiver: Receiver, *, send: bool) -> CheckResult:

@@ -7,15 +7,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import sqlalchemy as sa
 import structlog
 import uvicorn
 from starlette.types import ASGIApp
 
 from furnacewatch.connectors.errors import InputError
-from furnacewatch.connectors.store.accounts import users
+from furnacewatch.connectors.store.accounts import has_accounts
 from furnacewatch.connectors.store.database import Store, plain_errors
-from furnacewatch.daemon.config.http import Http, is_loopback
+from furnacewatch.daemon.config.http import Http
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.console.context import Context
 from furnacewatch.daemon.console.probes import create_service
@@ -26,7 +25,8 @@ from furnacewatch.daemon.live.status import Status
 def serve(config: Config, store: Store, status: Status) -> Iterator[Callable[[Config], None]]:
     """Listen in a thread for the length of the block."""
     http = config.http
-    _require_protection(config, store)
+    with plain_errors(store), store.read() as connection:
+        http.require_protection(has_accounts=has_accounts(connection))
     context = Context(config, store, status)
     server = uvicorn.Server(_settings(create_service(context), http))
     listener = _listen(http)
@@ -63,23 +63,6 @@ def _settings(app: ASGIApp, http: Http) -> uvicorn.Config:
         files = f"{settings.ssl_certfile}, {settings.ssl_keyfile}"
         raise InputError(f"http.tls: {files}: {why}") from None
     return settings
-
-
-def _require_protection(config: Config, store: Store) -> None:
-    http = config.http
-    if not http.needs_login:
-        return
-    with plain_errors(store), store.read() as connection:
-        if not connection.scalar(sa.select(1).select_from(users).limit(1)):
-            raise InputError(
-                f"http: on {http.host} everyone must log in, and there are no accounts: "
-                "add one with `furnacewatch users add NAME --role admin`"
-            )
-    if not (is_loopback(http.host) or http.tls or http.behind_proxy):
-        raise InputError(
-            f"http: on {http.host} passwords would travel in the clear: "
-            "set http.tls, or http.behind_proxy if a proxy ends TLS"
-        )
 
 
 def _listen(http: Http) -> socket.socket:

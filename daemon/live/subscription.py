@@ -40,13 +40,13 @@ class Subscription:
         self.runtime, self.role, self.topic = runtime, role, topic
         self.readers: dict[int, Shard] = {}  # the shards that take records, by number
         self.pool: Pool | None = None
-        self.problem: str | None = None
         self.caught_up = False
         self._reader = Reader(kafka, topic)
         self.coverage = Coverage(runtime, role, topic, kafka)
         self._commit = commit
         self._seen: Topic | None = None
         self._retry: list[tuple[Shard, Records]] = []
+        self._retry_reason: str | None = None
         self._retry_at = self._backlog_at = self._read_at = 0.0
         self._behind = True
         self._mirrored: dict[int, int] = {}
@@ -58,6 +58,10 @@ class Subscription:
     @property
     def started(self) -> bool:
         return self._seen is not None
+
+    @property
+    def problem(self) -> str | None:
+        return self._reader.refusal or self._retry_reason
 
     def start(self) -> None:
         """Load what this process owns. Reading begins once the topic is there."""
@@ -201,9 +205,9 @@ class Subscription:
                 shard, records = self._retry[0]
                 shard.feed(records)
                 del self._retry[0]
-            self.problem = None
+            self._retry_reason = None
         except RetryLaterError as error:
-            self.problem, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
+            self._retry_reason, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
 
     def _split(self, records: Records) -> Iterator[tuple[Shard, Records]]:
         if WHOLE_TOPIC in self.readers:

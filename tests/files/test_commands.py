@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 from furnacewatch.connectors.tables.export import csv_bytes, excel_bytes
+from furnacewatch.daemon.offline.report import summary
 
 HOSTILE = "=1+1</script><img src=x onerror=alert(1)>"
 
@@ -86,6 +87,18 @@ def test_the_report_draws_offline_and_keeps_names_as_text(cli, browser):
     buttons = page.locator(".modebar-btn").evaluate_all("all => all.map(it => it.dataset.title)")
     assert set(buttons) == {"Download plot as a PNG", "Zoom", "Pan", "Reset axes"}
     assert HOSTILE in page.locator("table").first.inner_text()
+
+
+def test_a_report_that_cannot_list_every_incident_keeps_the_severe_ones(cli, monkeypatch):
+    monkeypatch.setattr(summary, "LISTED_ROWS", 1)
+    write_wall()
+    rule = "rules={warm: {when: a > 0, severity: high, advice: Walk the stave.}}"
+    cli("replay", "wall.csv", "--out", "o", "--set", "warmup=200", "--set", rule)
+    assert (
+        max(read_csv("o/incidents.csv"), key=lambda it: float(it["peak_score"]))["kind"] != "rule"
+    )
+    listed = Path("o/report.html").read_text().split('id="incidents"')[1].split('id="events"')[0]
+    assert "Walk the stave." in listed
 
 
 def test_a_short_file_says_why_nothing_was_scored(cli):

@@ -13,8 +13,11 @@ import pytest
 import yaml
 
 from furnacewatch.connectors.kafka.sample import sample
+from furnacewatch.connectors.store.migrate import prepare
+from furnacewatch.daemon.cli.stores import opened_store
 from furnacewatch.daemon.config.loading import load_config, monitor_settings
 from furnacewatch.daemon.connect import draft, names, topics
+from furnacewatch.daemon.console.accounts import Accounts
 from furnacewatch.daemon.offline.file_options import FileOptions
 from tests.formats import wire
 from tests.formats.registry import Registry
@@ -71,6 +74,18 @@ def test_init_alone_reads_every_shape_as_it_was_sent(cli, kafka, shape):
     read = [(time.timestamp() * 1000, *rest) for time, *rest in rows.sort("time", "asset").rows()]
     assert read[:70] == [(time, asset, *cells.values()) for time, asset, cells in ROWS[:70]]
     assert {channel.angle for channel in monitor.channels.values()} == {0, 90, 180, 270}
+
+
+def test_check_fails_for_a_console_that_run_would_refuse(cli, kafka):
+    started(cli, kafka, plain_rows())
+    edit("http: {", "http: {require_login: true, ")
+    checked = cli("check")
+    assert checked.code == 1
+    assert "there are no accounts" in checked.out
+    with opened_store(CONFIG) as store:
+        prepare(store)
+        Accounts(store).add_user("ann", "admin", "a long password")
+    assert cli("check").code == 0
 
 
 def test_init_then_check_with_the_on_blast_test_switched_on(cli, kafka):

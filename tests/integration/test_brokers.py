@@ -51,6 +51,24 @@ def test_the_documented_rights_suffice_and_an_output_without_them_stops_no_alarm
     assert (letter.value(), dict(letter.headers())["reason"]) == (b"broken", b"broken JSON")
 
 
+def test_an_input_that_may_not_be_read_stops_no_other_monitor(own_kafka, tmp_path):
+    kafka, client = own_kafka, own_kafka.secure_properties()
+    monitors = {"wall": limited(kafka), "stove": limited(kafka)}
+    wall, stove = (it["topic"] for it in monitors.values())
+    kafka.produce(stove, now("S1", 180, 180, 180))
+    kafka.allow("READ", ResourceType.GROUP, client["group.id"])
+    kafka.allow("READ", ResourceType.TOPIC, wall)
+    kafka.allow("DESCRIBE", ResourceType.TOPIC, stove)
+    with Daemon(tmp_path, client, monitors) as daemon:
+        says(daemon, f"topic {stove}: this account lacks the right to read it")
+        kafka.produce(wall, now("BF1", 180, 180, 180))
+        daemon.wait_for_rows("wall", 3)
+
+        kafka.allow("READ", ResourceType.TOPIC, stove)
+        daemon.wait_for_rows("stove", 3)
+        assert daemon.wait_ready().metric("recoveries_total") == 0
+
+
 def test_a_backlog_gets_through_a_topic_that_takes_only_small_batches(kafka, tmp_path):
     settings = wall(kafka, output=kafka.create_topic(config={"max.message.bytes": "65536"}))
     kafka.produce(settings["topic"], rows(0, 20_000))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from furnacewatch.connectors.items import SEVERITIES
 from furnacewatch.daemon.engine.replay import Replayed
 from furnacewatch.daemon.offline.report.page import write_page
 
@@ -75,7 +76,8 @@ def write_report(
     pooled = replayed.pipeline.kind.pooled
     drawn = replayed.assets if pooled else assets["asset"].head(DRAWN_ASSETS).to_list()
     rejected = replayed.rejected.select("reason")
-    incidents = replayed.incidents.drop("id").top_k(LISTED_ROWS, by="peak_score")
+    urgency = pl.col("severity").cast(pl.Enum(SEVERITIES)), "peak_score"
+    incidents = replayed.incidents.drop("id").sort(urgency, descending=True, maintain_order=True)
     events = replayed.events.tail(LISTED_ROWS)
     if len(assets) == 1:
         incidents, events = incidents.drop("asset"), events.drop("asset")
@@ -93,7 +95,7 @@ def write_report(
         assets=assets,
         figures={asset: all_figures(replayed.trends(asset)) for asset in drawn},
         pooled=pooled,
-        incidents=incidents.sort("peak_score", descending=True),
+        incidents=incidents.head(LISTED_ROWS),
         events=events,
         event_count=len(replayed.events),
         rejected=rejected.head(LISTED_ROWS),
