@@ -17,7 +17,7 @@ _TIMEOUT = 3.0
 _NO_ID = "A" * 22  # sixteen zero bytes, which brokers give for a topic that has no id yet
 
 
-class Topic(NamedTuple):
+class TopicState(NamedTuple):
     partitions: int
     id: str | None  # changes when the topic is deleted and made again; None if unknown
     leaderless: int = 0  # partitions
@@ -30,7 +30,7 @@ class Cluster:
     """`topics` and `problems` are replaced whole, so other threads can read them."""
 
     def __init__(self, user: Mapping[str, str], inputs: set[str], outputs: set[str]) -> None:
-        self.topics: dict[str, Topic] = {}
+        self.topics: dict[str, TopicState] = {}
         self.problems: dict[str, str] = {"Kafka": CONNECTING}
         self._servers = user["bootstrap.servers"]
         self._inputs, self._outputs = inputs, outputs
@@ -60,7 +60,7 @@ class Cluster:
         try:
             for name in sorted(self._inputs | self._outputs):
                 found = self.describe(name)
-                if isinstance(found, Topic):
+                if isinstance(found, TopicState):
                     topics[name] = found
                     if found.leaderless:
                         problems[name] = f"topic {name} has partitions without a leader"
@@ -74,7 +74,7 @@ class Cluster:
         self.topics, self.problems = topics, problems
         self._looked_at = time.monotonic()
 
-    def describe(self, name: str) -> Topic | str:
+    def describe(self, name: str) -> TopicState | str:
         """Ask the cluster now. Returns the topic, or what is wrong with it."""
         cluster = self._admin.list_topics(name, timeout=_TIMEOUT)
         error = cluster.topics[name].error
@@ -91,7 +91,7 @@ class Cluster:
         except KafkaException as refusal:
             return f"topic {name}: {refusal.args[0].str()}"
         partitions = cluster.topics[name].partitions.values()
-        return Topic(len(partitions), topic_id, sum(it.leader < 0 for it in partitions))
+        return TopicState(len(partitions), topic_id, sum(it.leader < 0 for it in partitions))
 
     def _watch(self) -> None:
         while not self._stop.is_set():

@@ -51,7 +51,7 @@ FUNCTIONS = {*_OF_ONE, *_OVER_SPAN, *_OF_GROUP, *_GROUPS, "sqrt", "if", "missing
 Node = Tree[Token]
 
 
-class Step(NamedTuple):
+class Operation(NamedTuple):
     op: int
     a: int = 0
     b: int = 0
@@ -73,7 +73,7 @@ class FormulaError(ValueError):
 
 @dataclass(slots=True)
 class Program:
-    steps: list[Step]
+    steps: list[Operation]
     spans: dict[str, int]  # the length of each, under a digest of what it is taken of
     reads: dict[str, list[str]]  # the channels that each formula names, by its place
 
@@ -208,7 +208,7 @@ class _Compiler:
             a, b, c = (*operands, *operands[:1] * 2, 0, 0, 0)[:3]
             self._known[digest] = len(program.steps)
             self._digests.append(digest)
-            program.steps.append(Step(op, a, b, c, slot, number))
+            program.steps.append(Operation(op, a, b, c, slot, number))
         return self._known[digest]
 
     def _number(self, number: float) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from furnacewatch.daemon.engine.watcher import Measures, Rule
+from furnacewatch.daemon.engine.watcher import DriftRule, Measures
 
 _DETECTOR_SPAN, _LEAST_SPAN = 60, 10  # windows
 _SLACK, _STEP = 0.25, 3.0  # in allowances: of each window, and of their sum
@@ -16,7 +16,7 @@ class DriftState:
 
 
 class DriftTest:
-    def __init__(self, state: DriftState, rules: list[Rule]) -> None:
+    def __init__(self, state: DriftState, rules: list[DriftRule]) -> None:
         self.state, self._rules = state, rules
         self.limits = self._limits()  # the value past which each watched measure counts as worse
 
@@ -44,7 +44,7 @@ class DriftTest:
         known = [rule for rule in self._rules if rule.measure in accepted]
         return {rule.measure: accepted[rule.measure] + self._allowance(rule) for rule in known}
 
-    def _allowance(self, rule: Rule) -> float:
+    def _allowance(self, rule: DriftRule) -> float:
         size = max(rule.share * abs(self.state.accepted[rule.measure]), rule.margin, 1e-12)
         return size if rule.worse == "higher" else -size
 

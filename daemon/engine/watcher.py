@@ -50,7 +50,7 @@ class Rows:
         return Rows(*(getattr(self, name)[part] for name in self.__slots__))
 
 
-class Rule(NamedTuple):
+class DriftRule(NamedTuple):
     """A measure drifts when it is worse than at acceptance, by both `share` and `margin`."""
 
     measure: str
@@ -136,7 +136,7 @@ class Watcher(ABC, Generic[Settings, Memory, Training, Model]):
         """The quality of a model on the latest window. Called as each window ends."""
 
     @abstractmethod
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[DriftRule]:
         """The measures whose worsening starts a retrain. They depend on the settings alone."""
 
     @abstractmethod

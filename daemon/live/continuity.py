@@ -1,10 +1,10 @@
 """What a shard does when its topic is not as it left it: replaced, grown, expired or cut short."""
 
-from furnacewatch.connectors.kafka.cluster import Topic
+from furnacewatch.connectors.kafka.cluster import TopicState
 from furnacewatch.daemon.live.shard import Shard
 
 
-def follow_topic(shard: Shard, name: str, topic: Topic) -> None:
+def follow_topic(shard: Shard, name: str, topic: TopicState) -> None:
     progress = shard.progress
     if progress.offsets and (progress.topic != name or topic.replaces(progress.topic_id)):
         was = f"is not {progress.topic}" if progress.topic != name else "was made anew"

@@ -7,7 +7,7 @@ import numpy as np
 
 from furnacewatch.connectors.batch import Records
 from furnacewatch.connectors.formats.decoder import RetryLaterError
-from furnacewatch.connectors.kafka.cluster import Topic
+from furnacewatch.connectors.kafka.cluster import TopicState
 from furnacewatch.connectors.kafka.reader import FEWEST_RECORDS, Reader
 from furnacewatch.connectors.store.shards import WHOLE_TOPIC
 from furnacewatch.daemon.live.asset_shard import AssetShard
@@ -44,7 +44,7 @@ class Subscription:
         self._reader = Reader(kafka, topic)
         self.coverage = Coverage(runtime, role, topic, kafka)
         self._commit = commit
-        self._seen: Topic | None = None
+        self._seen: TopicState | None = None
         self._retry: list[tuple[Shard, Records]] = []
         self._retry_reason: str | None = None
         self._retry_at = self._backlog_at = self._read_at = 0.0
@@ -168,7 +168,7 @@ class Subscription:
             self.pool.load()
         return shard
 
-    def _describe(self) -> Topic:
+    def _describe(self) -> TopicState:
         topic = self.runtime.cluster.describe(self.topic)
         if isinstance(topic, str):
             raise TopicChangedError(topic)
@@ -176,7 +176,7 @@ class Subscription:
             raise TopicChangedError(f"topic {self.topic} was deleted and made again")
         return topic
 
-    def _follow(self, topic: Topic) -> None:
+    def _follow(self, topic: TopicState) -> None:
         first = self._seen is None
         self._seen = topic._replace(id=topic.id or (self._seen and self._seen.id) or None)
         for shard in self.readers.values():

@@ -11,7 +11,7 @@ from furnacewatch.models.detect.statistics import LEVEL, LEVEL_NOW, RESIDUAL_NOW
 REPEATS = 4  # a channel that has strayed so often within the reference does so by nature
 
 
-class Rule(NamedTuple):
+class Threshold(NamedTuple):
     limit: float  # in the statistic's own deviations, for a channel with a long history
     caution: float  # it widens by this over the number of independent samples
     unseen_days: float  # a slow channel's limit is doubled while its history is only so long
@@ -20,12 +20,12 @@ class Rule(NamedTuple):
 
 # In the order of the statistics.
 RULES = [
-    Rule(4.8, 10.0, 8.0, 0.9),
-    Rule(4.3, 6.0, 10.0, 0.33),
-    Rule(6.4, 5.0, 2.5, 0.9),
-    Rule(3.9, 5.0, 3.5, 0.33),
-    Rule(4.2, 0.0, 3.5, 0.33),
-    Rule(7.5, 2.0, 15.0, 0.2),
+    Threshold(4.8, 10.0, 8.0, 0.9),
+    Threshold(4.3, 6.0, 10.0, 0.33),
+    Threshold(6.4, 5.0, 2.5, 0.9),
+    Threshold(3.9, 5.0, 3.5, 0.33),
+    Threshold(4.2, 0.0, 3.5, 0.33),
+    Threshold(7.5, 2.0, 15.0, 0.2),
 ]
 # A peak of 5 deviations that keeps recurring raises a limit to 2 x (5 - 0.3).
 MARGIN, SLACK = 2.0, 0.3

@@ -76,13 +76,13 @@ def fit_wall(material: Material, choice: Choice) -> WallModel:
     tame = steady._replace(means=np.where(steady.means == steady.means, steady.means, middle))
     if earlier is None:  # no alarm has kept the faults of a warm-up out
         tame = tame._replace(means=tame.means.clip(low - 2 * spread, high + 2 * spread))
-    centres = _cluster(_with_summary(tame, summary, middle), spread, Choice(seed=choice.seed))
+    centres = _cluster(_with_summary(tame, summary), spread, Choice(seed=choice.seed))
     off, labels = _deviations(steady.means, centres, spread)
     noise = np.maximum(1.48 * column_medians(np.abs(off)), 2 * least)
     wanders = _wanders(off / noise)
     sound = np.where(_faults(off / noise) & (not wanders), np.nan, steady.means)
     points = steady._replace(means=np.where(sound == sound, sound, centres[labels]))
-    points = _with_summary(points, summary, middle)
+    points = _with_summary(points, summary)
 
     unit = spread if wanders else noise
     centres = _cluster(points, unit, choice)
@@ -125,7 +125,7 @@ def _is_steady(means: Floats) -> Flags:
     )
 
 
-def _with_summary(runs: Leaves, summary: Leaves, middle: Floats) -> Leaves:
+def _with_summary(runs: Leaves, summary: Leaves) -> Leaves:
     """The summary weighs no more than twice the runs, so that it cannot drown them."""
     share = min(1.0, 2 * runs.weights.sum() / max(summary.weights.sum(), 1.0))
     means = summary.means.copy()

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 from confluent_kafka import Uuid
 
-from furnacewatch.connectors.kafka.cluster import Cluster, Topic
+from furnacewatch.connectors.kafka.cluster import Cluster, TopicState
 from furnacewatch.daemon.live.continuity import follow_topic
 from furnacewatch.daemon.live.progress import Progress
 
@@ -28,8 +28,8 @@ def test_a_topic_that_gains_an_id_is_read_on_and_its_later_replacement_is_notice
     shard = Mock(progress=Progress("rows", stored, 1, {0: 500}))
     source = shard.progress.source
     for seen in ("first", None, "first"):
-        follow_topic(shard, "rows", Topic(1, seen))
+        follow_topic(shard, "rows", TopicState(1, seen))
     assert (shard.rewind.call_count, shard.progress.source) == (0, source)
     shard.rewind.side_effect = shard.progress.offsets.pop
-    follow_topic(shard, "rows", Topic(1, "second"))
+    follow_topic(shard, "rows", TopicState(1, "second"))
     assert (shard.progress.offsets, shard.progress.source) == ({}, "rows second")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from furnacewatch.daemon.config.settings import MonitorSettings
-from furnacewatch.daemon.engine.watcher import MONITORING, CannotFitError, Rule, Watcher
+from furnacewatch.daemon.engine.watcher import MONITORING, CannotFitError, DriftRule, Watcher
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Toy(Watcher):
         return {"error": float(np.abs(np.subtract(self.memory.recent, model)).mean())}
 
     def rules(self):
-        return [Rule("error", "higher", share=0.5, margin=1, detector=True)]
+        return [DriftRule("error", "higher", share=0.5, margin=1, detector=True)]
 
     def contest(self, challenger, incumbent):
         new, old = (self.measure(model)["error"] for model in (challenger, incumbent))

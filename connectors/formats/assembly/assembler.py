@@ -13,7 +13,7 @@ from furnacewatch.connectors.formats import limits
 from furnacewatch.connectors.formats.assembly.clocks import Clocks, Mark, StoredClocks
 from furnacewatch.connectors.formats.assembly.frames import Frames, StoredFrames
 from furnacewatch.connectors.formats.assembly.silence import Silence
-from furnacewatch.connectors.formats.assembly.standing import Standing
+from furnacewatch.connectors.formats.assembly.standing import StandingValues
 from furnacewatch.connectors.formats.assembly.waiting import (
     AT,
     KIND,
@@ -55,7 +55,7 @@ class Assembler(Decoder):
         self._frames = Frames(format, layout)
         self._clocks = Clocks(format)
         self._silence = Silence(format, self._clocks)
-        self._standing = Standing(format)
+        self._standing = StandingValues(format)
         self._waiting = Waiting()
         self._serial = 0
         self._asset_clocks = np.empty(0, np.intp)

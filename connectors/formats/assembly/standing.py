@@ -23,7 +23,7 @@ from furnacewatch.connectors.formats.compiled import compiled
 from furnacewatch.connectors.formats.settings import Format
 
 
-class Standing:
+class StandingValues:
     def __init__(self, format: Format) -> None:
         self._every, self._hold = millis(format.every), millis(format.hold)
         self._stamps = np.zeros((0, 0))  # each tag's last, by partition, so that no order matters

@@ -14,10 +14,10 @@ from furnacewatch.daemon.engine.labelled import Arrival, LabelledWatcher
 from furnacewatch.daemon.engine.watcher import (
     MONITORING,
     ColumnType,
+    DriftRule,
     Gauge,
     Measures,
     Rows,
-    Rule,
 )
 from furnacewatch.daemon.monitors.caster import quality, queue
 from furnacewatch.daemon.monitors.caster.model import (
@@ -274,8 +274,8 @@ class CasterWatcher(LabelledWatcher[Settings, CasterMemory, CasterTraining, Cast
     def measure(self, model: CasterModel) -> Measures:
         return quality.measures(self.memory.slabs, self.settings.drift.window)
 
-    def rules(self) -> list[Rule]:
-        return [Rule("roc_auc", "lower", 0, 0.1)]
+    def rules(self) -> list[DriftRule]:
+        return [DriftRule("roc_auc", "lower", 0, 0.1)]
 
     def contest(self, challenger: CasterModel, incumbent: CasterModel) -> tuple[bool, str]:
         return contest_risks(challenger, incumbent, self.memory.slabs)

@@ -13,10 +13,10 @@ from furnacewatch.daemon.engine.watcher import (
     MONITORING,
     WARMING_UP,
     ColumnType,
+    DriftRule,
     Gauge,
     Measures,
     Rows,
-    Rule,
     Watcher,
 )
 from furnacewatch.daemon.monitors.fleet.model import describe, fit
@@ -121,12 +121,12 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
         }
         return {name: value for name, value in measures.items() if value is not None}
 
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[DriftRule]:
         drift = self.settings.drift
         return [
-            Rule("silhouette", "lower", drift.silhouette),
-            Rule("calinski_harabasz_index", "lower", drift.calinski_harabasz),
-            Rule("fit_error", "higher", 0.5),
+            DriftRule("silhouette", "lower", drift.silhouette),
+            DriftRule("calinski_harabasz_index", "lower", drift.calinski_harabasz),
+            DriftRule("fit_error", "higher", 0.5),
         ]
 
     def wants_fit(self) -> str | None:

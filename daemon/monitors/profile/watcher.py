@@ -14,11 +14,11 @@ from furnacewatch.daemon.engine.watcher import (
     MONITORING,
     CannotFitError,
     ColumnType,
+    DriftRule,
     Gauge,
     Legacy,
     Measures,
     Rows,
-    Rule,
     Watcher,
 )
 from furnacewatch.daemon.monitors.profile import upgrade
@@ -131,14 +131,14 @@ class ProfileWatcher(Watcher[Settings, Memory, Material, WallModel]):
     def measure(self, model: WallModel) -> Measures:
         return quality.measure(self.memory.runs.latest(self.window), model)
 
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[DriftRule]:
         drift = self.settings.drift
         return [
-            Rule("davies_bouldin_index", "higher", drift.dbi),
-            Rule("dunn_index", "lower", drift.dunn),
-            Rule("fit_error", "higher", drift.fit_error, detector=True),
-            Rule("novelty_rate", "higher", 0.0, drift.novelty_rate),
-            Rule("centre_movement", "higher", 0.0, drift.centre_movement),
+            DriftRule("davies_bouldin_index", "higher", drift.dbi),
+            DriftRule("dunn_index", "lower", drift.dunn),
+            DriftRule("fit_error", "higher", drift.fit_error, detector=True),
+            DriftRule("novelty_rate", "higher", 0.0, drift.novelty_rate),
+            DriftRule("centre_movement", "higher", 0.0, drift.centre_movement),
         ]
 
     def wants_fit(self) -> str | None:

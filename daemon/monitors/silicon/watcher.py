@@ -13,11 +13,11 @@ from furnacewatch.daemon.engine.labelled import Arrival, LabelledWatcher
 from furnacewatch.daemon.engine.watcher import (
     MONITORING,
     ColumnType,
+    DriftRule,
     Gauge,
     Legacy,
     Measures,
     Rows,
-    Rule,
 )
 from furnacewatch.daemon.monitors.silicon import fitting, status, upkeep
 from furnacewatch.daemon.monitors.silicon.alarms import SiliconAlarms
@@ -146,10 +146,10 @@ class SiliconWatcher(LabelledWatcher[Settings, SiliconMemory, SiliconTraining, S
                 measures["error_against_last_assay"] = measures["mse"] / baseline
         return measures
 
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[DriftRule]:
         # Plain MSE follows the furnace's temper, which no retrain mends. The ratio does not.
         return [
-            Rule("error_against_last_assay", "higher", share=0.25, margin=0.15),
+            DriftRule("error_against_last_assay", "higher", share=0.25, margin=0.15),
         ]
 
     def inherit(self, earlier: Self, sources: Ints) -> None:

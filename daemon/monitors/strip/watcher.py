@@ -14,11 +14,11 @@ from furnacewatch.daemon.engine.inbox import Command, Label
 from furnacewatch.daemon.engine.watcher import (
     MONITORING,
     ColumnType,
+    DriftRule,
     Gauge,
     Legacy,
     Measures,
     Rows,
-    Rule,
     Watcher,
 )
 from furnacewatch.daemon.monitors.resumption import Resumption
@@ -144,9 +144,9 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
         }
         return {name: float(value) for name, value in measures.items() if value is not None}
 
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[DriftRule]:
         """The other measures swing with the grades that happen to be rolled."""
-        return [Rule(rate, "higher", 0.5, 0.05) for rate in ("novelty_rate", "off_grade_rate")]
+        return [DriftRule(rate, "higher", 0.5, 0.05) for rate in ("novelty_rate", "off_grade_rate")]
 
     def wants_fit(self) -> str | None:
         total, fitted_at = self.usable_rows(), self.memory.fitted_at
