@@ -47,16 +47,24 @@ class Waiting:
 
     def take(self, floors: Callable[[Readings], Any], latest: float = math.inf) -> Readings:
         """Remove and return, in any order, those before their floors. None is due past `latest`."""
-        pieces = []
-        while self._pieces and self._pieces[0][0] < latest:
-            pieces.append(heapq.heappop(self._pieces)[2])
-            self.bytes -= pieces[-1].nbytes + _PIECE_BYTES
-        readings = np.concatenate([blank_readings(0), *pieces])
-        due = readings[:, AT] < floors(readings)
-        if due.all():
-            return readings
-        self.add(readings.compress(~due, axis=0))
-        return readings.compress(due, axis=0)
+        taken, kept = [blank_readings(0)], []
+        while len(readings := self._pop(latest)):
+            if not (due := readings[:, AT] < floors(readings)).all():
+                kept.append(readings.compress(~due, axis=0))
+                readings = readings.compress(due, axis=0)
+            taken.append(readings)
+        for readings in kept:
+            self.add(readings)
+        return np.concatenate(taken)
 
     def copy(self) -> Readings:
         return np.concatenate([blank_readings(0), *(piece for _, _, piece in self._pieces)])
+
+    def _pop(self, latest: float) -> Readings:
+        """Pieces that begin before a time, joined up to a size that stays in the cache."""
+        pieces, size = [], 0
+        while self._pieces and self._pieces[0][0] < latest and size < _PIECE // 2:
+            pieces.append(heapq.heappop(self._pieces)[2])
+            self.bytes -= pieces[-1].nbytes + _PIECE_BYTES
+            size += len(pieces[-1])
+        return pieces[0] if len(pieces) == 1 else np.concatenate([blank_readings(0), *pieces])
