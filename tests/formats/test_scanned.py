@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from furnacewatch.connectors.formats import documents
 from furnacewatch.connectors.formats.base import Refusals
 from furnacewatch.connectors.formats.columns import Column
+from furnacewatch.connectors.formats.encodings import influx_json
 from furnacewatch.connectors.formats.settings import Format
 from tests.formats.shapes import encode, wall_rows
 from tests.formats.wire import MINUTE, START, Topic, numbered, poll, sent
@@ -158,3 +159,10 @@ def test_a_poll_may_be_read_in_any_pieces(monkeypatch):
     for topic, suffix in ((tags, ""), (rows, ".a")):
         assert topic.rows == [(START, f"BF{n}{suffix}", n) for n in range(9) if n != 5]
         assert [reject.offset for reject in topic.rejects] == [5]
+
+
+@pytest.mark.parametrize("line", [b"m a=1 1", b"m a=1 ", b"m a=1", b"m,a=b a=1 1"])
+def test_the_shortest_lines_fit_the_room_that_is_made_for_their_json(line):
+    data, ends = documents.joined([line])
+    written, _ = influx_json.as_json(data, ends)
+    assert len(written) <= influx_json._GROWTH * len(data)

@@ -134,7 +134,7 @@ def _line(text: _Bytes, at: int, out: _Bytes, to: int) -> tuple[int, int]:
     fits = at - start <= _MOST_DIGITS or (at - start == _MOST_DIGITS + 1 and text[start] < _NINE)
     to = _copy(text, start, at, out, _write(_STAMP, out, to))
     out[to] = _CLOSE_OBJECT
-    return at if fits else -1, to + 1
+    return at if fits and at > start else -1, to + 1
 
 
 @compiled
