@@ -116,6 +116,32 @@ def changes():
     print(f"Other incidents in 100,080 rows: {Counter(others).most_common()}")
 
 
+def faults():
+    """One indicator of each furnace goes wrong, by so many of its own deviations."""
+    for name, size, rise in (("Step of 3", 3, 1), ("Step of 5", 5, 1), ("Ramp to 5", 5, 100)):
+        for age in (60, 400):
+            found = 0
+            for seed in (100, 101):
+                fleet = Fleet(seed)
+                rows, count = fleet.take(age + rise + 24), len(fleet.names)
+                table = rows.values.reshape(-1, count, len(fleet.indicators))
+                columns = np.random.default_rng(seed).choice(table.shape[2], count, replace=False)
+                own = table[:, np.arange(count), columns]
+                low, high = np.nanquantile(own, [0.16, 0.84], axis=0)
+                course = ((np.arange(len(table)) - age + 1) / rise).clip(0, 1)[:, None]
+                table[:, np.arange(count), columns] += course * size * (high - low) / 2
+                items = _replayed(fleet, rows).incidents.filter(kind="outlier")
+                planted = dict(zip(fleet.names, np.take(fleet.indicators, columns), strict=True))
+                named = (
+                    asset
+                    for asset, start, channels in items["asset", "start", "channels"].rows()
+                    if start.timestamp() * 1000 >= START + age * HOUR_MS
+                    and planted[asset] in channels.split(";")
+                )
+                found += len(set(named))
+            print(f"{name} after {age} rows: {found} of {2 * count} reported")
+
+
 def stream():
     fleet = Fleet(100)
     rows = fleet.take(PAPER_HOURS)
@@ -128,9 +154,8 @@ def stream():
 
 
 def main():
-    parts = {
-        part.__name__: part for part in (scale, populations, methods, changes, slow_falls, stream)
-    }
+    every = (scale, populations, methods, changes, slow_falls, faults, stream)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     with threadpool_limits(1):

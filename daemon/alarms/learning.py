@@ -18,6 +18,7 @@ from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.columns import column_medians
 from furnacewatch.models.detect.reference import Reference
 from furnacewatch.models.detect.sample import CAPACITY, LONGEST_SLOT
+from furnacewatch.models.detect.spells import LASTING_ROWS
 from furnacewatch.models.detect.statistics import (
     CREEP,
     OWN,
@@ -34,7 +35,6 @@ _KEPT = 100  # adjustments; the oldest then lapses, or stays for good if it move
 _WIDENED_CHANNELS = 4
 _BEYOND_PEAK = 1.25  # an accepted peak lies this far inside the new limits
 _GROSS = 3.0  # a peak from which any change must last longer before it is learned
-_LEAST_ROWS = 24  # that a change has been seen in, before it is learned
 _RECENT_MS, _LEAST_RECENT = 3 * 3_600_000, 3  # the rows that show where a channel now stands
 _NEARLY_ALL = 0.7  # a return by this share of an accepted step is a return to the old level
 _STAYS_BACK = 8  # samples
@@ -74,16 +74,21 @@ class Learning:
         self._lasting, self._hold = millis(settings.lasting), millis(settings.hold)
         self.review_every = min(self._lasting, self._hold) // 48
 
-    def reference(self) -> Reference:
-        """The detector's own, with the limits that the config and the adjustments make of its."""
-        channels, reference = self._channels, self._detector.reference
+    def factors(self) -> Floats:
+        """By which the config and the adjustments widen each channel's learned limits."""
+        channels = self._channels
         factors = np.ones(len(channels))
         for column, times in Counter(j for it in self.adjustments for j in it.widened).items():
             factors[column] = min(WIDENING**times, WIDEST)
         for made in self.adjustments:
             factors[list(made.stretched)] *= list(made.stretched.values())
-        factors = factors / channels.settings.sensitivity
+        factors /= channels.settings.sensitivity
         factors[[it.role == "context" for it in channels.details[: len(channels)]]] = np.inf
+        return factors
+
+    def reference(self) -> Reference:
+        """The detector's own, with the limits that the config and the adjustments make of its."""
+        channels, reference, factors = self._channels, self._detector.reference, self.factors()
         least = np.tile(np.nan_to_num(channels.each("tolerance")) * reference.gain, (STATISTICS, 1))
         least[RESIDUAL_NOW:CREEP] /= reference.spread + 1e-30
         # Only a stave has a fixed level to creep from.
@@ -149,8 +154,8 @@ class Learning:
             if self._deviations.are_many({it.column for it in episode.parts if it.active}):
                 longer = max(longer, _GROSS)
             patience = min(self._hold, self._lasting * longer)
-            unbroken = lasted if lasted >= self._hold else min(lasted, now - self._detector.settled)
-            if score > 1 and hits >= _LEAST_ROWS and unbroken >= patience:
+            unbroken = lasted if lasted >= self._hold else min(lasted, now - self._settled())
+            if score > 1 and hits >= LASTING_ROWS and unbroken >= patience:
                 made = Adjustment(episode.id, now, automatic=True)
                 change = self._accept(made, episode, trail, rows, LEARNED)
                 self._keep(made)
@@ -224,6 +229,13 @@ class Learning:
         if made is None:
             return ""
         self.adjustments[:] = [it for it in self.adjustments if it is not made]
+        self._take_back(made, now)
+        return "what was learned from it is taken back"
+
+    def _settled(self) -> int:
+        return self._detector.settled
+
+    def _take_back(self, made: Adjustment, now: int) -> None:
         detector, columns = self._detector, list(made.steps)
         if columns:
             step = np.zeros(len(self._channels))
@@ -238,7 +250,6 @@ class Learning:
             detector.move(-step, now + 1, columns)
         if made.profile is not None:
             detector.drop_profile(made.profile)
-        return "what was learned from it is taken back"
 
     def _accept(self, made: Adjustment, episode: Episode, trail: Trail, rows: int, why: str) -> str:
         """Move the channels' normal level to where they stand, or make a profile of it."""
@@ -266,11 +277,14 @@ class Learning:
         detector.track.learned[:] += step
         detector.track.returned[columns] = 0
         made.steps = {j: float(step[j]) for j in columns}
+        return self._moves(made.steps)
+
+    def _moves(self, steps: dict[int, float]) -> str:
         moves = (
-            f"{self._channels.names[j]} by {self._channels.quote(j, step[j], abs(step[j]) / 30)}"
-            for j in columns[:12]
+            f"{self._channels.names[j]} by {self._channels.quote(j, step, abs(step) / 30)}"
+            for j, step in list(steps.items())[:12]
         )
-        return f"the normal level moved for {', '.join(moves)}{' and others' * (len(columns) > 12)}"
+        return f"the normal level moved for {', '.join(moves)}{' and others' * (len(steps) > 12)}"
 
     def _bar(self, made: Adjustment, column: int, standing: Episode | None, rows: int) -> str:
         barred = {j for it in self.adjustments for j in it.barred}

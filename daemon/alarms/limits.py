@@ -30,7 +30,7 @@ class Limits(Episodes):
             1, 1.0, float(incidents.clear), 1 - _DEADBAND_SHARE * incidents.deadband
         )
         self._limits = np.array([channels.each(name) for name in ("low", "high", "rise")])
-        self._any = np.isfinite(self._limits).any()
+        self.any = np.isfinite(self._limits).any()
         self.rising = np.isfinite(self._limits[_RISE]).any()
         self._only_running = channels.each("only_running") > 0
         named = [it.modes for it in channels.details[: len(channels)]]
@@ -47,7 +47,7 @@ class Limits(Episodes):
         modes: Ints | None = None,
     ) -> Flags | None:
         """Test each row's least and greatest readings. Returns the rows that break a limit."""
-        if not (self._any or self.state.active):
+        if not (self.any or self.state.active):
             return None
         limits, timing = self._limits, stretch.timing
         for episode in list(self.state.episodes):

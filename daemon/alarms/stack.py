@@ -36,6 +36,8 @@ from furnacewatch.models.detect.statistics import OWN, SHARED
 from furnacewatch.models.detect.track import Scored, Work
 from furnacewatch.models.stamps import NEVER
 
+_LEAST_SAMPLES = 5  # for the detector's first reference
+
 
 @dataclass(slots=True)
 class AlarmState:
@@ -99,9 +101,8 @@ class Alarms:
         self.state, self.channels, self.journal = state, channels, journal
         self.limits = limits.Limits(state.limits, channels, journal)
         self.sensors = Sensors(state.failures, channels, journal)
-        self.deviations = Deviations(state.deviations, channels, journal, state.detector)
+        self.deviations, self.learning = self._learned_parts()
         self._clock = ClockFaults(state.clock, channels, journal)
-        self.learning = Learning(state.adjustments, self.deviations)
         state.outlook, derived = of_watched(state.outlook, channels), channels.unwatched
         state.derived_outlook = of_derived(state.derived_outlook, derived, journal, state.rows)
         ahead = ((state.outlook, channels), (state.derived_outlook, derived))
@@ -215,17 +216,14 @@ class Alarms:
     def trail(self) -> Trail:
         return self.state.trail
 
+    def _learned_parts(self) -> tuple[Deviations, Learning]:
+        state = self.state
+        deviations = Deviations(state.deviations, self.channels, self.journal, state.detector)
+        return deviations, Learning(state.adjustments, deviations)
+
     def _check_sensors(self, readings: Readings) -> tuple[Health, bool, bool]:
-        channels, timing, shape = self.channels, readings.timing, readings.values.shape
-        usable, sound = np.empty((2, shape[0], len(channels)))
-        health = Health(
-            usable,
-            sound,
-            np.empty(shape, np.uint8),
-            np.empty(shape, np.int64),
-            np.empty(shape[0], bool),
-            np.empty(shape[0], bool),
-        )
+        channels, timing = self.channels, readings.timing
+        health = Health.blank(*readings.values.shape, len(channels))
         running = channels.settings.running
         odd, failed = check_sensors(
             readings.values, timing.times, timing.steps, timing.timely, timing.continuous,
@@ -295,7 +293,7 @@ class Alarms:
     ) -> None:
         detector = self.state.detector
         if profiles and not detector.fitted:
-            detector.fit_due = self.channels.settings.least_samples
+            detector.fit_due = _LEAST_SAMPLES
         if detector.make_room():
             self.deviations.keep_pace()
         if (

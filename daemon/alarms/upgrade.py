@@ -1,4 +1,6 @@
-"""Give the alarms what a store of 0.1.0 or 0.2.0 holds: rows, outcomes and open incidents."""
+"""Give the alarms what an earlier release stored: rows, outcomes and open incidents."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,8 +10,12 @@ from furnacewatch.daemon.alarms.episodes import Episode, Episodes, Part
 from furnacewatch.daemon.alarms.journal import Incident
 from furnacewatch.daemon.alarms.learning import Adjustment
 from furnacewatch.daemon.alarms.outcomes import LEARNED
+from furnacewatch.daemon.alarms.pooled import MemberAlarms
 from furnacewatch.daemon.alarms.stack import Alarms
+from furnacewatch.daemon.alarms.trail import ROWS, Trail
 from furnacewatch.models.arrays import Floats, Ints
+from furnacewatch.models.detect.detector import Detector
+from furnacewatch.models.detect.norms import STEP
 from furnacewatch.models.detect.sensors import FAULTS
 from furnacewatch.models.detect.statistics import OWN, SHARED
 
@@ -20,6 +26,26 @@ def seed(alarms: Alarms, times: Ints, rows: Floats) -> int:
     alarms.state.detector.seed(rows.astype(np.float64), elapsed)
     alarms.state.elapsed = int(elapsed[-1])
     return alarms.state.elapsed
+
+
+def into_pool(alarms: MemberAlarms, learn: Callable[[Floats], None]) -> None:
+    """Up to 0.3.0 a pool's member had a detector of its own. Its sample becomes its norms."""
+    state, detector, norms = alarms.state, alarms.state.detector, alarms.place.norms
+    sample, trail = detector.sample, state.trail
+    rows = sample.rows[: sample.count] + detector.track.origin
+    for it in [*detector.excursions, *alarms.deviations.standing(state.elapsed)]:
+        rows[sample.during(it.since, it.until), it.column] = np.nan
+    learn(rows)
+    norms.planes[STEP] = detector.track.learned
+    for name in ("stopped_at", "settles_at"):
+        norms.progress[name] = detector.progress[name]
+    numbers = np.arange(state.rows - len(trail.times), state.rows)
+    columns = numbers, trail.times, trail.actual, trail.expected
+    for ring, column in zip(alarms.place.recent, columns, strict=True):
+        ring[numbers % ROWS] = column
+    state.detector, state.trail = Detector.blank(rows.shape[1]), Trail.blank(rows.shape[1])
+    state.trail.ids = trail.ids
+    alarms.move_to(alarms.place)
 
 
 def keep_adjustment(alarms: Alarms, made: Adjustment) -> None:

@@ -123,7 +123,6 @@ class MonitorSettings(Section):
     outcomes: ClassVar[dict[str, dict[str, str]]] = {}  # what each does, by its own kinds of item
     outcome_names: ClassVar[dict[str, dict[str, str]]] = {}  # and what its button is called
     typed_by_hand: ClassVar[bool] = False  # people enter some of its readings
-    least_samples: ClassVar[int] = 5  # for the detector's first reference
 
     kind: str
     """`profile`, `silicon`, `caster`, `strip` or `fleet`."""

@@ -21,9 +21,11 @@ from furnacewatch.daemon.engine.labelled import MOST_ROWS, Arrival, LabelledWatc
 from furnacewatch.daemon.engine.lifecycle import COMMANDS, Lifecycle, LifecycleState
 from furnacewatch.daemon.engine.members import Members, MemberState
 from furnacewatch.daemon.engine.minutes import Minutes, Stored
+from furnacewatch.daemon.engine.pool import PoolMembers
 from furnacewatch.daemon.engine.verdicts import Verdicts, numeric_columns
 from furnacewatch.daemon.engine.watcher import MONITORING, REJECTED, WARMING_UP, AnyWatcher, Rows
 from furnacewatch.models.arrays import Ints
+from furnacewatch.models.detect.norms import Relations
 from furnacewatch.models.stamps import NEVER
 
 
@@ -45,6 +47,7 @@ class AssetState:
     lifecycle: LifecycleState = field(default_factory=LifecycleState)
     minutes: Minutes | None = None
     maintenance: Maintenance = field(default_factory=Maintenance)
+    relations: Relations | None = None  # that a pool's members share
 
     @classmethod
     def blank(cls, watcher: AnyWatcher) -> "AssetState":
@@ -69,7 +72,11 @@ class Asset:
         self.state = state
         watcher.journal.maintenance = state.maintenance
         state.history.widen(len(numeric_columns(watcher)))
-        self.members = Members(state.members, channels, watcher)
+        if watcher.pooled:
+            state.relations = state.relations or Relations.blank(len(channels))
+            self.members: Members = PoolMembers(state.members, state.relations, channels, watcher)
+        else:
+            self.members = Members(state.members, channels, watcher)
         self.lifecycle = Lifecycle(watcher, fitter, state.lifecycle)
         self.barrier = FaultBarrier(self.name, on_fault)
         self.inbox_items: deque[InboxItem] = deque()  # in sequence, and not yet read

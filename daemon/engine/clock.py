@@ -40,6 +40,10 @@ class Ticks(NamedTuple):
     behind: Ints  # for a late row, by how much
     silent_since: Ints  # for the row that confirms a leap, the last stamp before it; else 0
 
+    @classmethod
+    def blank(cls, rows: int) -> "Ticks":
+        return cls(*np.zeros((3, rows), bool), *np.zeros((4, rows), np.int64))
+
 
 def new_clock(now: int = NEVER) -> Array:
     return np.array([(now, DAY_MS, NEVER, NEVER, 0, 0, 0, 0, NEVER)], CLOCK)
@@ -52,13 +56,13 @@ def usual_silence(clock: Array) -> int:
 
 def tick(clock: Array, times: Ints, backfill: Flags, records: bool) -> Ticks:
     """Advance the clock over some rows. `records` are slabs or coils, which have no rhythm."""
-    ticks = Ticks(*np.zeros((3, len(times)), bool), *np.zeros((4, len(times)), np.int64))
-    _tick(clock, times, backfill, records, ticks)
+    ticks = Ticks.blank(len(times))
+    advance(clock, times, backfill, records, ticks)
     return ticks
 
 
 @kernel
-def _tick(clocks: Any, times: Ints, backfill: Flags, records: bool, out: Ticks) -> None:
+def advance(clocks: Any, times: Ints, backfill: Flags, records: bool, out: Ticks) -> None:
     """The clock follows a leap once the next row confirms it, and late rows once several have.
 
     So one wrong stamp moves nothing, and a clock that was set back blinds nothing for long.

@@ -9,6 +9,8 @@ from furnacewatch.connectors.durations import millis
 from furnacewatch.daemon.alarms import upgrade
 from furnacewatch.daemon.alarms.channels import Channels
 from furnacewatch.daemon.alarms.instruments import LATE_ROWS, SILENCE, silence
+from furnacewatch.daemon.alarms.journal import Journal
+from furnacewatch.daemon.alarms.pooled import Recent
 from furnacewatch.daemon.alarms.stack import Alarms, AlarmState, Checked, Readings
 from furnacewatch.daemon.engine.clock import Ticks, new_clock, tick, usual_silence
 from furnacewatch.daemon.engine.inbox import Command
@@ -22,11 +24,10 @@ from furnacewatch.daemon.engine.watcher import (
     Rows,
 )
 from furnacewatch.models.arrays import Array, Flags, Ints
+from furnacewatch.models.detect.norms import Norms
 from furnacewatch.models.detect.spells import Timing
 
 FEW_ROWS = 5  # a name with fewer may be a mistake of its sender's
-# Of a pool, and of those in it with few rows. Beyond them the one heard longest ago makes room.
-_MOST_MEMBERS, _MOST_STRAYS = 2000, 250
 _ROWS_OF_A_LEAP = 2  # the one that leaps, and the one that confirms it
 
 
@@ -44,6 +45,8 @@ class MemberState:
     clock: Array
     alarms: AlarmState
     gaps: list[Gap] = field(default_factory=list)
+    norms: Norms | None = None  # these two only in a pool
+    recent: Recent | None = None
 
 
 class Members:
@@ -66,63 +69,52 @@ class Members:
     def member(self, name: str) -> Alarms:
         if name not in self.alarms:
             if name not in self._states:
-                self._make_room()
                 self._states[name] = MemberState(new_clock(), AlarmState.blank(self._channels))
             journal = self._watcher.journal
             journal = replace(journal, asset=name) if self._watcher.pooled else journal
-            self.alarms[name] = Alarms(self._states[name].alarms, self._channels, journal)
+            self.alarms[name] = self._new_alarms(self._states[name], journal)
         return self.alarms[name]
+
+    def _new_alarms(self, state: MemberState, journal: Journal) -> Alarms:
+        return Alarms(state.alarms, self._channels, journal)
 
     def check(self, batch: Batch, span: slice, rows: Rows, now: int) -> tuple[int, int]:
         """Fill in what a kind gets of `rows`. Returns how many were late, and the asset's time."""
-        self._watcher.journal.close(SILENCE, rows.times[0])
-        self.unlearned = None
-        if not self._watcher.pooled:
-            name = self._watcher.journal.asset
-            return self._check(name, batch, span, rows, slice(None)), int(
-                self._states[name].clock["now"][0]
-            )
-        codes, late = batch.assets[span], 0
-        for code in dict.fromkeys(codes.tolist()):
-            own = (codes == code).nonzero()[0]
-            late += self._check(batch.asset_names[code], batch, own + span.start, rows, own)
-        return late, int(rows.times[rows.fresh].max(initial=now))
-
-    def _check(
-        self, name: str, batch: Batch, taken: slice | Ints, rows: Rows, own: slice | Ints
-    ) -> int:
-        watcher, alarms, clock = self._watcher, self.member(name), self._states[name].clock
-        times, first_row = batch.times[taken], int(clock["rows"][0])
-        backfill = np.zeros(len(times), bool) if batch.backfill is None else batch.backfill[taken]
-        ticks = tick(clock, times, backfill, watcher.shares_stamps)
-        if not watcher.pooled:
-            self._follow_silence(self._states[name].gaps, times, ticks, first_row)
-        timing = Timing(
-            times, ticks.elapsed, ticks.steps, ticks.timely, not watcher.shares_stamps, first_row
+        watcher, journal = self._watcher, self._watcher.journal
+        journal.close(SILENCE, rows.times[0])
+        state, times = self._states[journal.asset], rows.times
+        first_row = int(state.clock["rows"][0])
+        ticks = tick(state.clock, times, backfill_of(batch, span), watcher.shares_stamps)
+        self._follow_silence(state.gaps, times, ticks, first_row)
+        # A fault that was accepted as normal during a window would not be raised at its end.
+        learning = watcher.learning and not journal.maintenance.is_on(journal.asset)
+        self.seen = self.alarms[journal.asset].check(
+            self._readings(batch, span, ticks, first_row),
+            None if watcher.model is None else watcher.profiles,
+            learning,
         )
+        return self._pass_on(self.seen, ticks, rows), int(state.clock["now"][0])
+
+    def _readings(
+        self, batch: Batch, taken: slice | Ints, ticks: Ticks, first_row: int
+    ) -> Readings:
+        continuous, times = not self._watcher.shares_stamps, batch.times[taken]
+        timing = Timing(times, ticks.elapsed, ticks.steps, ticks.timely, continuous, first_row)
         values = np.ascontiguousarray(batch.values[taken])
         peaks = (values, values) if batch.peaks is None else batch.peaks[taken].swapaxes(0, 1)
         ids = [] if self._id_column is None else batch.texts[taken, self._id_column].tolist()
-        readings = Readings(values, peaks[0], peaks[1], ids, timing, ticks.wrong, ticks.behind)
-        alarms.journal.model_version = watcher.journal.model_version
-        # A fault that was accepted as normal during a window would not be raised at its end.
-        learning = watcher.learning and not watcher.journal.maintenance.is_on(name)
-        seen = self.seen = alarms.check(
-            readings, None if watcher.model is None else watcher.profiles, learning
-        )
+        return Readings(values, peaks[0], peaks[1], ids, timing, ticks.wrong, ticks.behind)
 
-        if watcher.settings.derived and not isinstance(taken, slice):  # `values` is a copy
-            batch.values[taken] = values
-        if seen.unlearned is not None:
-            if self.unlearned is None:
-                self.unlearned = np.zeros(len(rows), bool)
-            self.unlearned[own] = seen.unlearned & ticks.fresh & ~seen.stopped
+    def _pass_on(self, seen: Checked, ticks: Ticks, rows: Rows) -> int:
+        """Returns how many rows were late."""
+        withheld = seen.unlearned
+        self.unlearned = None if withheld is None else withheld & ticks.fresh & ~seen.stopped
         states = np.where(seen.empty, NO_DATA, np.where(seen.scores >= 0, MONITORING, WARMING_UP))
-        rows.states[own] = np.where(seen.stopped, STOPPED, states)
-        rows.values[own], rows.sound[own] = seen.values, seen.sound
-        rows.scores[own], rows.leading[own] = seen.scores, seen.leading
-        rows.fresh[own], rows.steps[own] = ticks.fresh, ticks.steps
-        return len(times) - int(np.count_nonzero(ticks.timely & (ticks.behind == 0)))
+        rows.states[:] = np.where(seen.stopped, STOPPED, states)
+        rows.values[:], rows.sound[:] = seen.values, seen.sound
+        rows.scores[:], rows.leading[:] = seen.scores, seen.leading
+        rows.fresh[:], rows.steps[:] = ticks.fresh, ticks.steps
+        return len(rows) - int(np.count_nonzero(ticks.timely & (ticks.behind == 0)))
 
     def patience(self) -> int:
         """The milliseconds for which the asset may send nothing."""
@@ -185,10 +177,8 @@ class Members:
         made = (it for state in self._states.values() for it in state.alarms.adjustments)
         self.lapses = [it.lapses_at for it in made if it.lapses_at is not None]
 
-    def _make_room(self) -> None:
-        clocks = {name: state.clock[0] for name, state in self._states.items()}
-        strays = [name for name, clock in clocks.items() if clock["rows"] < FEW_ROWS]
-        if len(clocks) >= _MOST_MEMBERS or len(strays) >= _MOST_STRAYS:
-            name = min(strays or clocks, key=lambda name: int(clocks[name]["now"]))
-            self.alarms.pop(name).end_all()
-            del self._states[name]
+
+def backfill_of(batch: Batch, span: slice) -> Flags:
+    return (
+        np.zeros(span.stop - span.start, bool) if batch.backfill is None else batch.backfill[span]
+    )

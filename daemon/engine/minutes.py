@@ -102,10 +102,6 @@ class Minutes:
     ) -> None:
         rows, batch, done = verdicts.rows, verdicts.batch, span.start
         peaks = _NO_PEAKS if batch.peaks is None else batch.peaks
-        if verdicts.kind.pooled:  # `seen` is of one member only
-            values = rows.values[span]
-            expected = np.full((len(values), 1, values.shape[1]), np.nan)
-            seen = seen._replace(values=values, expected=expected, gains=[(0, self.gains)])
         while True:
             before, done = done, _add(
                 rows.times, rows.states, rows.scores, rows.numbers, batch.values, peaks,

@@ -147,7 +147,11 @@ def _follow_channels(
         for name, j in zip(channels.names, sources, strict=False)
         if j >= 0 and before.channels[j] != name
     }
+    moved = sources.tolist() != list(range(len(before.channels)))
+    state.relations = None if moved else state.relations
     for name, member in state.members.items():
+        if moved and member.norms:
+            member.norms, member.recent = member.norms.rearranged(sources), None
         member.alarms = rearranged(
             member.alarms, channels, replace(journal, asset=name), sources, renamed
         )

@@ -36,7 +36,7 @@ _USUAL_LEVEL = np.float32(3)  # beyond it a prediction is an extrapolation,
 _EXTRAPOLATION = np.float32(0.3)  # which errs by this times the share of variance left unexplained
 _BACK = np.float32(3)  # a reading is back if it is so many times nearer than the average, and apart
 _CHANGE_NEEDS = np.float32(3)  # deviations of the residual, or a return to normal would be a change
-_SETTLING_PER_STOP = 12  # a stop unsettles the plant for at most so many times its length
+SETTLING_PER_STOP = 12  # a stop unsettles the plant for at most so many times its length
 _SETTLED_ROWS = 3
 _SHUT_OFF_WEIGHT = np.float32(3)
 
@@ -73,7 +73,7 @@ def score_rows(
         timely, restarted = use >= TIMELY, use >= TIMELY and now.stopped_at != 0
         if restarted:
             stop = abs(times[row] - now.stopped_at)
-            longest = min(settle_ms, stop * _SETTLING_PER_STOP if modelled else stop // 2)
+            longest = min(settle_ms, stop * SETTLING_PER_STOP if modelled else stop // 2)
             now.settles_at, now.stopped_at = elapsed[row] + longest * (now.count > 0), 0
             now.unsettled = _SETTLED_ROWS
         if use == UNSURE and now.unsettled:  # it stays stopped until its readings say otherwise

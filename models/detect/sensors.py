@@ -88,6 +88,12 @@ class Health(NamedTuple):
     running: Flags  # for each row
     unsure: Flags  # it is taken to be running only because the on-blast channel failed in a stop
 
+    @classmethod
+    def blank(cls, rows: int, read: int, watched: int) -> "Health":
+        usable, sound = np.empty((2, rows, watched))
+        faults, since = np.empty((rows, read), np.uint8), np.empty((rows, read), np.int64)
+        return cls(usable, sound, faults, since, np.empty(rows, bool), np.empty(rows, bool))
+
 
 def blank_sensors(channels: int) -> Array:
     sensors = np.zeros(channels, SENSOR)

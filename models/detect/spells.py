@@ -8,6 +8,7 @@ from furnacewatch.models.arrays import Array, Flags, Floats, Ints, inlined, kern
 
 OPENED, GREW, ENDED, ANOTHER = range(1, 5)  # a spell's news
 HELD, DROPPED = 1, 2  # what a sensor's doubt or fault does to a spell that has not opened
+LASTING_ROWS = 24  # abnormal ones, before a spell may be learned as normal
 _GROWTH = 1.15  # of the peak, or twice the length: then its evidence is gathered again
 _PLAIN = 1.5  # a peak that is no graze
 _LONGEST = 3  # minutes that one row's excess counts for

@@ -10,7 +10,7 @@ from furnacewatch.connectors.durations import HOUR_MS
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.simulator.fleet import Fleet
 from furnacewatch.daemon.config.loading import monitor_settings
-from furnacewatch.daemon.engine import members
+from furnacewatch.daemon.engine import pool
 from furnacewatch.daemon.engine.recording import Recording
 from furnacewatch.daemon.monitors.fleet import roster
 from furnacewatch.daemon.monitors.fleet.compare import compare
@@ -357,7 +357,7 @@ def test_one_row_under_a_mistyped_name_spoils_no_window_and_is_forgotten(fleet):
 
 def test_stray_names_lock_out_no_furnace_and_cost_none_its_alarms(fleet, monkeypatch):
     monkeypatch.setattr(roster, "MOST_FURNACES", 20)
-    monkeypatch.setattr(members, "_MOST_MEMBERS", 30)
+    monkeypatch.setattr(pool, "_MOST_MEMBERS", 30)
     driver, row = started(fleet, without=["BF16"])[0], hours(fleet, 1).take(slice(1))
     typos = [f"typo{number}" for number in range(40)]
     driver.feed(batch_of(row.values.repeat(40, axis=0), row.times.repeat(40), assets=typos))

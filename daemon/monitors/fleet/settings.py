@@ -47,7 +47,6 @@ class FleetDrift(Drift):
 
 class Settings(MonitorSettings):
     stale_after = timedelta(days=2)
-    least_samples = 40  # the warm-up counts all furnaces' rows, and a newcomer has none
     outcomes: ClassVar = {
         RANK_FALL: {
             "confirmed": "It was real. The fall ends when the furnace recovers.",
