@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Floats, Ints, kernel
+from furnacewatch.models.arrays import Array, Floats, Ints, Singles, kernel
 from furnacewatch.models.columns import zeroed
 
 _LARGEST = 1e300
@@ -29,6 +29,47 @@ def _fill_middles(ordered: Array, middles: Floats) -> None:
             middles[row] = (
                 np.float64(ordered[row, (count - 1) // 2]) / 2 + ordered[row, count // 2] / 2
             )
+
+
+def medians_of_sets(table: Singles, sets: Ints, columns: Ints) -> Floats:
+    """Sets x columns: `medians` of the rows that each line of `sets` names. -1 names none."""
+    middles = np.empty((len(sets), len(columns)))
+    work = np.empty((sets.shape[1] + 1, len(columns)), np.float32)
+    _fill_middles_of_sets(table, sets, columns, work, middles)
+    return middles
+
+
+@kernel
+def _fill_middles_of_sets(
+    table: Singles, sets: Ints, columns: Ints, work: Singles, middles: Floats
+) -> None:
+    """Batcher's merge exchange (Knuth's algorithm 5.2.2M) sorts all the columns at once."""
+    counts = work[-1]
+    for at in range(len(sets)):
+        counts[:], n = 0, 0
+        for row in sets[at]:
+            for j in range(len(columns) if row >= 0 else 0):
+                value = table[row, columns[j]]
+                work[n, j] = value if value == value else np.inf
+                counts[j] += value == value
+            n += row >= 0
+        top = 1
+        while 2 * top < n:
+            top *= 2
+        p = top
+        while p:
+            q, r, d = top, 0, p
+            while d:
+                for i in range(n - d):
+                    for j in range(len(columns) if i & p == r else 0):
+                        a, b = work[i, j], work[i + d, j]
+                        work[i, j], work[i + d, j] = a if a < b else b, b if a < b else a
+                q, r, d = q // 2, p, q - p
+            p //= 2
+        for j in range(len(columns)):
+            count = int(counts[j])
+            low, high = work[max(count - 1, 0) // 2, j], work[count // 2, j]
+            middles[at, j] = np.float64(low) / 2 + high / 2 if count else np.nan
 
 
 def weighted_means(X: Floats, weights: Floats) -> Floats:

@@ -22,7 +22,7 @@ class Pool(AssetShard):
         for last, content in stored:
             self.progress.offsets[0], self.dirty = last, True
             self.take(unpack_rows(self.runtime, content, last))
-            self.flush()
+        self.flush()
         self._more = bool(stored)
         return self._more
 

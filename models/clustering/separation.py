@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Floats, Ints
+from furnacewatch.models.arrays import Array, Floats, Ints
 from furnacewatch.models.vectors import square_distances
 
 
-def distances_of(X: Floats) -> Floats:
+def distances_of(X: Array) -> Floats:
     X = X - X.mean(axis=0)
-    distances = np.sqrt(square_distances(X, X))
+    distances = square_distances(X, X)
+    np.sqrt(distances, out=distances)
     np.fill_diagonal(distances, 0)
     return distances
 

@@ -50,12 +50,13 @@ FINISHED, BLOCK_DUE, RENEWAL_DUE, REVIEW_DUE = range(4)
 
 # In the order of the statistics.
 _LIMITS = (5.0, 4.4, 5.5, 4.4)  # in their own deviations, for up to `_USUAL_CHANNELS`
-_CAUTION = (6.0, 6.0, 6.0, 6.0)  # a limit widens by this over the member's count of readings
-_LEAST_VARIANCES = (1.0, 0.11, 1.0, 0.11)  # those of independent readings
 _USUAL_CHANNELS = 32
-_SHORTEST_BLOCK, _LONGEST_BLOCK, _BLOCKS = 8, 64, 12  # a block is a twelfth of a member's rows
+# A limit widens by this over the member's count of readings: from a noisy channel to a slow one.
+_CAUTION, _SLOW_CAUTION = 4.0, 50.0
+_SHORTEST_BLOCK, _LONGEST_BLOCK, _BLOCKS = 8, 64, 6  # a block is a sixth of a member's rows
 _OWN_MEMORY, _SHARED_MEMORY = 1500.0, 3000.0  # readings
 _QUICK = np.float32(1 / 5)  # the pace of the averages
+_AVERAGED = 1 / 9  # of the variance of independent readings, which is left in their average
 _FARTHEST = np.float32(1e4)  # deviations; beyond it float32 would lose the other channels
 _UNSEEN = np.float32(1.5)  # deviations by which a missing reading may be off its average
 _EXTRAPOLATION = np.float32(0.15)  # the share by which a relation may be off for one member
@@ -367,10 +368,14 @@ def _set_limits(j: int, own: Singles, shared: Singles, limits: Singles) -> None:
     # More channels have more chances to pass a limit.
     chances = 2 * math.log(max(own.shape[1] / _USUAL_CHANNELS, 1))
     count, of_all = max(own[COUNT, j], ONE), max(shared[COUNT, j], ONE)
+    # A slow channel's average is as wide as its readings, and a few of them show little of it.
+    slow = shared[FIRST_STATISTIC + LEVEL, j] / max(shared[FIRST_STATISTIC + LEVEL_NOW, j], ONE)
+    doubt = 1 + (_CAUTION + _SLOW_CAUTION * min(slow, ONE) ** 2) / count
+    variance = 1.0
     for statistic in range(STATISTICS):
         at = FIRST_STATISTIC + statistic
-        variance = max(own[at, j] / count, shared[at, j] / of_all, _LEAST_VARIANCES[statistic])
-        doubt = 1 + _CAUTION[statistic] / count
+        least = _AVERAGED * variance if statistic in (LEVEL, RESIDUAL) else 1.0
+        variance = max(own[at, j] / count, shared[at, j] / of_all, least)
         limits[statistic, j] = math.sqrt((_LIMITS[statistic] ** 2 + chances) * variance) * doubt
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Floats, Ints
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.columns import quantiles
 from furnacewatch.models.networks import Dense
 from furnacewatch.models.ranking import medians
@@ -38,7 +38,8 @@ class Preparation:
         if not len(columns):
             raise ValueError("every indicator is constant or missing")
         fences = np.array([low - (high - low) / 2, high + (high - low) / 2])
-        clean = _within(X[:, columns], fences)
+        clean = X.take(columns, axis=1).astype(np.float64, copy=False)
+        clean[~_is_within(clean, fences)] = np.nan
         middle, lowest, highest = medians(clean), np.nanmin(clean, 0), np.nanmax(clean, 0)
         scaled = (np.where(np.isnan(clean), middle, clean) - lowest) / (highest - lowest)
         strengths = np.abs(np.atleast_2d(np.corrcoef(scaled, rowvar=False)))
@@ -48,13 +49,20 @@ class Preparation:
             columns[kept], fences[:, kept], middle[kept], lowest[kept], (highest - lowest)[kept]
         )
 
-    def __call__(self, X: Array, usual: Floats | None = None) -> Floats:
-        """A gap takes the value in `usual`, which is shaped like X, or else the overall median."""
-        clean = _within(X[:, self.columns], self.fences)
-        if usual is not None:
-            clean = np.where(np.isnan(clean), _within(usual[:, self.columns], self.fences), clean)
-        scaled: Floats = (np.where(np.isnan(clean), self.medians, clean) - self.lowest) / self.spans
-        return scaled
+    def __call__(self, X: Array, usual: Floats | None = None, owners: Ints | None = None) -> Floats:
+        """A gap takes the usual value of its row's owner, or else the overall median.
+
+        `usual` is owners x the kept columns.
+        """
+        rows = X.take(self.columns, axis=1).astype(np.float64, copy=False)
+        row, column = (~_is_within(rows, self.fences)).nonzero()
+        rows[row, column] = self.medians[column]
+        if usual is not None and owners is not None:
+            usual = np.where(_is_within(usual, self.fences), usual, self.medians)
+            rows[row, column] = usual[owners[row], column]
+        rows -= self.lowest
+        rows /= self.spans
+        return rows
 
 
 @dataclass(slots=True)
@@ -99,5 +107,5 @@ class GroupingTrial:
     eligible: bool
 
 
-def _within(X: Array, fences: Floats) -> Floats:
-    return np.where((fences[0] <= X) & (fences[1] >= X), X, np.nan).astype(np.float64)
+def _is_within(X: Array, fences: Floats) -> Flags:
+    return np.asarray((fences[0] <= X) & (fences[1] >= X))

@@ -36,9 +36,10 @@ class PeerModel:
     def assign(self, reports: Reports) -> Ints:
         return self.grouping.assign(reports.prepared(self.preparation))
 
-    def votes(self, values: Array, usual: Floats) -> Ints:
-        """The id of each row's own group. Its gaps are filled from the same row of `usual`."""
-        return np.array(self.ids)[self.grouping.assign(self.preparation(values, usual))]
+    def votes(self, values: Array, usual: Floats, owners: Ints) -> Ints:
+        """The id of each row's own group. Its gaps are filled from its owner's row of `usual`."""
+        rows = self.preparation(values, usual.take(self.preparation.columns, axis=1), owners)
+        return np.array(self.ids)[self.grouping.assign(rows)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +75,7 @@ class Method:
     def _group_furnaces(self, rows: Floats, owners: Ints, seed: int) -> tuple[Ints, list[Split]]:
         """The group of each row's furnace, and the evidence for the count."""
         _, owners = np.unique(owners, return_inverse=True)
-        own = (rows[owners == owner][-self.recent :] for owner in range(owners.max() + 1))
-        points = np.array([medians(table) for table in own])
+        points = Reports(rows, owners, []).usual(np.arange(rows.shape[1]), self.recent)
         if self.groups == 1 or len(points) < 2:
             return np.zeros(len(rows), np.int64), []
         if self.groups:
@@ -97,5 +97,6 @@ class Method:
 
 def silhouette_of(rows: Floats, labels: Ints) -> float | None:
     """The mean width of the latest rows."""
-    widths = silhouette(distances_of(rows[-_SILHOUETTE_ROWS:]), labels[-_SILHOUETTE_ROWS:])
+    latest = rows[-_SILHOUETTE_ROWS:].astype(np.float32)
+    widths = silhouette(distances_of(latest), labels[-_SILHOUETTE_ROWS:])
     return widths[0] if widths else None

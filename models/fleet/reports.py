@@ -6,7 +6,7 @@ import numpy as np
 
 from furnacewatch.models.arrays import Array, Floats, Ints
 from furnacewatch.models.fleet.peer_groups import Preparation
-from furnacewatch.models.ranking import medians
+from furnacewatch.models.ranking import medians_of_sets
 
 _CHUNK_ROWS = 20_000
 
@@ -22,17 +22,19 @@ class Reports:
     def __len__(self) -> int:
         return len(self.values)
 
-    def usual(self) -> Floats:
-        """Furnaces x indicators: each one's medians."""
-        blank = np.full(self.values.shape[1], np.nan)
-        tables = (self.values[self.owners == owner] for owner in range(len(self.furnaces)))
-        return np.array([medians(table) if len(table) else blank for table in tables])
+    def usual(self, columns: Ints, latest: int | None = None) -> Floats:
+        """Furnaces x columns: the medians of each one's rows, or of its latest."""
+        counts, order = np.bincount(self.owners), self.owners.argsort(kind="stable")
+        back = np.arange(-min(counts.max(), latest or len(self)), 0)
+        places = np.maximum(counts.cumsum()[:, None] + back, 0)
+        sets = np.where(-back <= counts[:, None], order[places], -1)
+        return medians_of_sets(np.ascontiguousarray(self.values, np.float32), sets, columns)
 
     def thinned(self, most: int, seed: int) -> "Reports":
         kept = np.sort(np.random.default_rng(seed).permutation(len(self))[:most])
         return Reports(self.values[kept].astype(np.float64), self.owners[kept], self.furnaces)
 
     def prepared(self, preparation: Preparation) -> Floats:
-        usual, pieces = self.usual(), len(self) // _CHUNK_ROWS + 1
+        usual, pieces = self.usual(preparation.columns), len(self) // _CHUNK_ROWS + 1
         chunks = (np.array_split(column, pieces) for column in (self.values, self.owners))
-        return np.vstack([preparation(rows, usual[own]) for rows, own in zip(*chunks, strict=True)])
+        return np.vstack([preparation(rows, usual, own) for rows, own in zip(*chunks, strict=True)])

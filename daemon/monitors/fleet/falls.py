@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from furnacewatch.daemon.alarms.journal import Journal
-from furnacewatch.daemon.monitors.fleet.furnace import Furnace, stacked
+from furnacewatch.daemon.monitors.fleet.furnace import Furnace
+from furnacewatch.daemon.monitors.fleet.roster import slots_of
 from furnacewatch.daemon.monitors.fleet.scoring import Scoring, finding
 from furnacewatch.daemon.monitors.fleet.settings import PERIODS_KEPT, RANK_FALL, Settings
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.columns import zeroed
-from furnacewatch.models.ranking import medians, shared_by_peers
+from furnacewatch.models.fleet.log import Log
+from furnacewatch.models.ranking import medians, medians_of_sets, shared_by_peers
 
 # Among enough furnaces, a fall must also stand out from their changes.
 _FALL_SCATTERS, _CROWD = 4, 6
@@ -25,7 +27,13 @@ class Falls:
     journal: Journal
 
     def follow(
-        self, active: list[Furnace], recent: Floats, groups: Ints, staying: Flags, now: int
+        self,
+        active: list[Furnace],
+        log: Log,
+        recent: Floats,
+        groups: Ints,
+        staying: Flags,
+        now: int,
     ) -> None:
         """The latest period is held against the three before it, and against the baseline.
 
@@ -33,16 +41,18 @@ class Falls:
         """
         period, span = self.settings.period, (PERIODS_KEPT - 1) * self.settings.period
         columns = self.scoring.columns
-        kept = (it.values.last(min(it.comparable_rows(), span + period)) for it in active)
-        earlier = [rows[:-period, columns] for rows in kept]
-        before = medians(stacked(earlier, span), axis=1)
-        before[[len(rows) < period for rows in earlier]] = np.nan
+        slots = slots_of(active)
+        comparable = log.totals[slots] - [it.comparable_from() for it in active]
+        comparable = np.minimum(comparable, log.kept[slots])
+        earlier = log.last(slots, span + period, comparable)[:, :span].copy()
+        before = medians_of_sets(log.values, earlier, columns)
+        before[comparable < 2 * period] = np.nan
 
         renewed = np.full((len(active), len(self.settings.channels)), np.nan)
         stored = (renewed[0] if it.baseline is None else it.baseline for it in active)
-        baselines = np.array([*stored])[:, columns]
+        baselines = np.array([*stored]).take(columns, axis=1)
         shared = shared_by_peers(recent - baselines, groups)
-        whole = np.array([[len(rows) == span] for rows in earlier])
+        whole = comparable[:, None] >= span + period
         baselines = np.where(np.isnan(baselines) & whole, before - shared, baselines)
         expected = np.array([before + shared_by_peers(recent - before, groups), baselines + shared])
         losses = zeroed(np.array([-self.scoring.scores(recent - it) for it in expected]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from furnacewatch.daemon.monitors.fleet.furnace import Furnace
 from furnacewatch.daemon.monitors.fleet.settings import Settings
-from furnacewatch.models.arrays import Floats
+from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.fleet.peer_model import PeerModel
 from furnacewatch.models.ranking import best_of_peers, weighted_means
 
@@ -43,18 +43,26 @@ class Gaps:
         return np.asarray(weights / weights.sum())
 
     def of_furnaces(self) -> Table:
+        """Its numbers are rounded together, since a large fleet has thousands of gaps."""
+        rows, columns = self._order(self._gaps)
+        values, best, gaps = (it[rows, columns] for it in (self._values, self._best, self._gaps))
+        cells = zip(
+            rows.tolist(), columns.tolist(), self._leaders[rows, columns].tolist(), _rounded(values),
+            _rounded(best), _rounded(gaps), (gaps / self._spreads[columns]).round(2).tolist(),
+            strict=True,
+        )  # fmt: skip
         return [
             {
-                "group": furnace.group,
-                "furnace": furnace.name,
+                "group": self._ranked[row].group,
+                "furnace": self._ranked[row].name,
                 "indicator": self.indicators[column],
-                "value": plain(self._values.item(row, column)),
-                "best": plain(self._best.item(row, column)),
-                "best furnace": self._ranked[self._leaders.item(row, column)].name,
-                **self._gap(self._gaps[row], column),
+                "value": value,
+                "best": top,
+                "best furnace": self._ranked[leader].name,
+                "gap": gap,
+                "gap in deviations": deviations,
             }
-            for row, furnace in enumerate(self._ranked)
-            for column in self._order(self._gaps[row])
+            for row, column, leader, value, top, gap, deviations in cells
         ]
 
     def of_place(self, furnaces: list[Furnace]) -> Table:
@@ -66,32 +74,43 @@ class Gaps:
                 "indicator": self.indicators[column],
                 "value": plain(values.item(column)),
                 "best": plain(best.item(column)),
-                **self._gap(gaps, column),
+                "gap": plain(gaps.item(column)),
+                "gap in deviations": round(gaps.item(column) / self._spreads.item(column), 2),
             }
-            for column in self._order(gaps)
+            for column in self._order(gaps[None])[1].tolist()
         ]
 
     def largest(self, furnaces: list[Furnace]) -> str:
         """Such as `fuel_rate 12.3 too high; productivity 0.21 too low`."""
-        gaps = self._mean(self._gaps, furnaces)
-        return "; ".join(
-            f"{self.indicators[column]} {plain(gaps[column], 3):.10g} "
-            f"too {'low' if self._signs[column] > 0 else 'high'}"
-            for column in self._order(gaps)[:_LARGEST]
-            if gaps[column] > 0
-        )
+        return self._largest(self._mean(self._gaps, furnaces)[None])[0]
+
+    def largest_of_each(self) -> dict[str, str]:
+        return dict(zip(self._rows, self._largest(self._gaps), strict=True))
+
+    def _largest(self, gaps: Floats) -> list[str]:
+        said: list[list[str]] = [[] for _ in gaps]
+        for row, column in zip(*(it.tolist() for it in self._order(gaps)), strict=True):
+            if len(said[row]) < _LARGEST and (gap := gaps.item(row, column)) > 0:
+                side = "low" if self._signs[column] > 0 else "high"
+                said[row].append(f"{self.indicators[column]} {plain(gap, 3):.10g} too {side}")
+        return ["; ".join(it) for it in said]
 
     def _mean(self, table: Floats, furnaces: list[Furnace]) -> Floats:
         rows = [self._rows[furnace.name] for furnace in furnaces]
         return weighted_means(table[rows].T, self.shares(furnaces))
 
-    def _order(self, gaps: Floats) -> list[int]:
-        order = np.argsort(-gaps * self._costs, kind="stable")
-        return [int(column) for column in order[np.isfinite(gaps[order])]]
+    def _order(self, gaps: Floats) -> tuple[Ints, Ints]:
+        """The rows and columns of the known gaps, each row's costliest first."""
+        order = np.argsort(-gaps * self._costs, axis=1, kind="stable")
+        rows, places = np.isfinite(np.take_along_axis(gaps, order, axis=1)).nonzero()
+        return rows, order[rows, places]
 
-    def _gap(self, gaps: Floats, column: int) -> dict[str, float | None]:
-        gap = gaps.item(column)
-        return {"gap": plain(gap), "gap in deviations": round(gap / self._spreads.item(column), 2)}
+
+def _rounded(values: Floats) -> list[float]:
+    """To five digits. A power of ten is exact, and its inverse is not."""
+    places = 4 - np.floor(np.log10(np.abs(values) + (values == 0))).clip(-18, None)
+    up, down = 10 ** places.clip(0, None), 10 ** (-places).clip(0, None)
+    return [*((values * up / down).round() * down / up).tolist()]
 
 
 def plain(value: float | None, digits: int = 5) -> float | None:

@@ -1,22 +1,27 @@
 """The furnaces that report: who joins, who falls silent, and their rows as one table."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median
 
 import numpy as np
 
-from furnacewatch.connectors.durations import DAY_MS
+from furnacewatch.connectors.durations import DAY_MS, HOUR_MS
 from furnacewatch.daemon.alarms.instruments import SILENCE, silence
 from furnacewatch.daemon.alarms.journal import Journal
 from furnacewatch.daemon.engine.members import FEW_ROWS
 from furnacewatch.daemon.engine.watcher import MONITORING, Rows
 from furnacewatch.daemon.monitors.fleet.furnace import Furnace
 from furnacewatch.daemon.monitors.fleet.settings import Settings
-from furnacewatch.models.arrays import Array
+from furnacewatch.models.arrays import Array, Ints
+from furnacewatch.models.fleet.log import BLANK, Log
 from furnacewatch.models.fleet.reports import Reports
 
 MOST_FURNACES = 200
 _NAME_LENGTH, _MOST_REFUSED = 80, 10_000
 _FORGOTTEN_DAYS = 180  # of silence, which is longer than a relining
+_MISSED_REPORTS = 10  # that make a furnace silent
+_LEAST_SILENCE = 6 * HOUR_MS
 
 
 @dataclass(slots=True)
@@ -24,8 +29,30 @@ class Roster:
     furnaces: dict[str, Furnace] = field(default_factory=dict)
     overflowed: bool = False
     refused: dict[str, int] = field(default_factory=dict)  # rows of names without a place
+    log: Log = field(default_factory=Log)
 
-    def _enrol(self, name: str, time: int, settings: Settings, journal: Journal) -> None:
+    def __post_init__(self) -> None:
+        for slot, it in enumerate(self.furnaces.values()):
+            if it.values is not None and it.times is not None and it.votes is not None:
+                self.resize(max(self.log.capacity, it.times.capacity))
+                self.log.open(slot, it.times.first)
+                if count := len(it.times):
+                    columns = it.times.last(), it.values.last(), it.votes.last()
+                    self.log.append(np.full(count, slot), *columns)
+                it.slot, it.values, it.times, it.votes = slot, None, None, None
+
+    def resize(self, history: int) -> None:
+        if self.log.capacity != history:
+            self.log = self.log.resized(history)
+
+    def total(self, furnace: Furnace) -> int:
+        """The rows that it has ever sent."""
+        return int(self.log.totals.item(furnace.slot))
+
+    def kept(self, furnace: Furnace) -> int:
+        return int(self.log.kept.item(furnace.slot))
+
+    def _enrol(self, name: str, time: int, journal: Journal) -> None:
         """When the roster is full, a newcomer replaces a silent furnace, or else is left out.
 
         One that keeps sending also replaces a name that had only a few rows and has paused.
@@ -36,7 +63,7 @@ class Roster:
                 del self.refused[next(iter(self.refused))]
             unheard = (it for it in self.furnaces.values() if not it.heard)
             silent = next(
-                (it for it in unheard if it.silent or it.times.total < FEW_ROWS <= rows), None
+                (it for it in unheard if it.silent or self.total(it) < FEW_ROWS <= rows), None
             )
             if silent is None:
                 if not self.overflowed:
@@ -45,28 +72,33 @@ class Roster:
                 self.overflowed = True
                 return
             journal.close(f"{SILENCE} {silent.name}", time)
-            del self.furnaces[silent.name]
+            self.furnaces.pop(silent.name).slot = -1
         self.refused.pop(name, None)
-        self.furnaces[name] = Furnace.new(name, settings.kept_rows)
+        slot = min(set(range(MOST_FURNACES)) - {it.slot for it in self.furnaces.values()})
+        self.furnaces[name] = Furnace(name, slot)
+        self.log.open(slot)
         if journal.model_version is not None:
             journal.event(time, "joined", "it is ranked once it has sent a few rows", asset=name)
 
-    def sort(self, rows: Rows, settings: Settings, journal: Journal) -> dict[str, list[int]]:
-        """The running rows of each furnace that has a place. Their freshness is marked too."""
-        members: dict[str, list[int]] = {}
-        names, times = rows.texts[:, -1].tolist(), rows.times.tolist()
-        for row in (rows.states <= MONITORING).nonzero()[0].tolist():
-            if (name := names[row]) not in self.furnaces:
-                self._enrol(name, times[row], settings, journal)
-            if furnace := self.furnaces.get(name):
-                members.setdefault(name, []).append(row)
-                rows.fresh[row] = furnace.hear(times[row])
-        return members
+    def sort(self, rows: Rows, journal: Journal) -> Ints:
+        """The slot of each running row's furnace, or else -1. Their freshness is marked too."""
+        running = (rows.states <= MONITORING).nonzero()[0]
+        names, times = rows.texts[running, -1].tolist(), rows.times[running].tolist()
+        owners, fresh = [], rows.fresh[running].tolist()
+        for at, name in enumerate(names):
+            if name not in self.furnaces:
+                self._enrol(name, times[at], journal)
+            owners.append(furnace := self.furnaces.get(name))
+            if furnace:
+                fresh[at] = furnace.hear(times[at])
+        slots = np.full(len(rows), -1)
+        rows.fresh[running], slots[running] = fresh, [it.slot if it else -1 for it in owners]
+        return slots
 
     def call(self, now: int, journal: Journal) -> None:
         """Take silent furnaces out of the ranking, and bring back those that report again."""
         for furnace in list(self.furnaces.values()):
-            silent = not furnace.heard and furnace.has_stopped(now)
+            silent = not furnace.heard and self._has_stopped(furnace, now)
             if silent and not furnace.silent:
                 reason = "it has stopped reporting, and is not ranked until it resumes"
                 journal.event(now, "silent", reason, asset=furnace.name)
@@ -85,19 +117,31 @@ class Roster:
                 journal.close(f"{SILENCE} {furnace.name}", now)
             furnace.silent, furnace.heard = silent, False
 
+    def _has_stopped(self, furnace: Furnace, now: int) -> bool:
+        """Whether it has missed many reports, by its own rhythm. A first one is taken as daily."""
+        times = self.log.times[self.log.of(furnace.slot, _MISSED_REPORTS)].tolist()
+        if not times or now - times[-1] <= _LEAST_SILENCE:
+            return not times
+        rhythm = median([later - it for it, later in pairwise(times)] or [DAY_MS])
+        return bool(now - times[-1] > _MISSED_REPORTS * rhythm)
+
     def reports(self, count: int | None = None) -> Reports:
         """The latest `count` rows of the furnaces that report, or all that are kept."""
-        known = [furnace for furnace in self.furnaces.values() if len(furnace.values)]
+        log, known = self.log, [it for it in self.furnaces.values() if self.kept(it)]
         furnaces = [furnace for furnace in known if not furnace.silent] or known
         if not furnaces:
             return Reports(np.empty((0, 0)), np.empty(0, np.int64), [])
+        slots = slots_of(furnaces)
         # An equal share from each, so that a window does not depend on who reports most often.
-        each = count and _share(count, sorted(len(furnace.values) for furnace in furnaces))
-        times = [furnace.times.last(each) for furnace in furnaces]
-        owners = np.repeat(np.arange(len(furnaces)), [len(own) for own in times])
-        order = np.argsort(np.concatenate(times), kind="stable")[-(count or 0) :]
-        values = np.concatenate([furnace.values.last(each) for furnace in furnaces])
-        return Reports(values[order], owners[order], [furnace.name for furnace in furnaces])
+        lengths = sorted(log.kept[slots].tolist())
+        lines = log.last(slots, min(_share(count, lengths), lengths[-1]) if count else lengths[-1])
+        owners, lines = lines.nonzero()[0], lines[lines != BLANK]
+        order = log.times[lines].argsort(kind="stable")[-(count or 0) :]
+        return Reports(log.values[lines[order]], owners[order], [it.name for it in furnaces])
+
+
+def slots_of(furnaces: list[Furnace]) -> Ints:
+    return np.array([furnace.slot for furnace in furnaces])
 
 
 def _share(count: int, lengths: list[int]) -> int:

@@ -20,8 +20,9 @@ def ranking_tables(
     ordered = sorted(furnaces, key=lambda f: (f.rank is None, f.group or 0, f.rank or 0, f.name))
     ranked = [furnace for furnace in ordered if furnace.rank is not None]
     gaps = Gaps(ranked, model, settings)
+    largest = gaps.largest_of_each()
     tables = {
-        "Furnaces": [_furnace_row(furnace, gaps, settings) for furnace in ordered],
+        "Furnaces": [_furnace_row(it, gaps, largest.get(it.name, "")) for it in ordered],
         **{title: _level(ranked, level, gaps) for level, title in LEVELS.items()},
         "Gaps": gaps.of_furnaces(),
         "Gaps of sites and companies": [
@@ -81,7 +82,7 @@ def peer_map(furnaces: list[Furnace], model: PeerModel) -> Table:
     ]
 
 
-def _furnace_row(furnace: Furnace, gaps: Gaps, settings: Settings) -> dict[str, Any]:
+def _furnace_row(furnace: Furnace, gaps: Gaps, largest: str) -> dict[str, Any]:
     why = "no ranked indicator" if gaps.indicators else "`ranking` must say which way is better"
     why = "silent" if furnace.silent else "too few rows" if furnace.group is None else why
     return {
@@ -92,7 +93,7 @@ def _furnace_row(furnace: Furnace, gaps: Gaps, settings: Settings) -> dict[str, 
         **{level: furnace.places.get(level) for level in LEVELS},
         "tonnage": plain(gaps.tonnage(furnace)),
         "note": "" if furnace.rank else f"Not ranked: {why}.",
-        "largest gaps": gaps.largest([furnace]) if furnace.rank else "",
+        "largest gaps": largest,
     }
 
 

@@ -131,7 +131,8 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
 
     def wants_fit(self) -> str | None:
         memory = self.memory
-        if new := [name for name in self._established() if name not in memory.fitted_on]:
+        known = set(memory.fitted_on)
+        if new := [name for name in self._established() if name not in known]:
             return f"there are now enough rows of {', '.join(new[:5])}"
         kept = self.settings.kept_rows * len(memory.roster.furnaces)
         ungrouped = self.model is not None and self.model.chosen is None
@@ -173,7 +174,7 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
         self.model = model
         standings = Standings(self.settings, model, self.journal)
         for furnace in self.memory.roster.furnaces.values():
-            standings.regroup(furnace, self.memory.now)
+            standings.regroup(furnace, self.memory.roster.log, self.memory.now)
         self._rank()
 
     def command(self, command: Command, now: int) -> str | None:
@@ -182,7 +183,7 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
         for name, furnace in self.memory.roster.furnaces.items():
             fall = self.journal.open.get(furnace.fall_key)
             if accepts and fall and fall.id == details["incident"]:
-                furnace.accept(fall.id, self.settings.period)
+                furnace.accept(fall.id, self.memory.roster.total(furnace) - self.settings.period)
                 self.journal.close(fall.key, now)
                 return f"falls of {name} now count from its present level"
             if command.action == "undo" and furnace.undo(details["incident"]):
@@ -191,8 +192,9 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
 
     def inherit(self, earlier: Self, sources: Ints) -> None:
         self.memory = earlier.memory
+        self.memory.roster.log.rearrange(sources)
         for furnace in self.memory.roster.furnaces.values():
-            furnace.rearrange(sources)
+            furnace.unplace()
 
     def gauges(self) -> Iterable[Gauge]:
         if self.model is not None:
@@ -218,48 +220,45 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
 
     def _take(self, rows: Rows) -> None:
         """Judge and learn rows between two rankings."""
-        furnaces = self.memory.roster.furnaces
-        members = self.memory.roster.sort(rows, self.settings, self.journal)
-        scored = rows.states == MONITORING
-        rows.states[scored] = WARMING_UP  # until its furnace has a group
-        parts = [
-            (furnaces[name], np.array(own)) for name, own in members.items() if name in furnaces
-        ]
-        usual = np.full(rows.values.shape, np.nan)
-        for furnace, own in parts:
-            usual[own] = np.nan if furnace.usual is None else furnace.usual
-        votes = (
-            self.model.votes(rows.values, usual) if self.model else np.zeros(len(rows), np.int64)
-        )
-        singles = _singles(rows.values)
-        for furnace, own in parts:
-            if self.model is not None and furnace.group is not None:
-                rows.states[own[scored[own]]] = MONITORING
-                rows.numbers[own] = furnace.group, furnace.rank or np.nan
-            if len(learned := own[rows.fresh[own]]):
-                furnace.remember(rows.times[learned], singles[learned], votes[learned])
-                if self._has_places:
-                    note_places(furnace, rows.texts[learned], self.settings)
-                self.memory.rows += len(learned)
+        roster = self.memory.roster
+        roster.resize(self.settings.kept_rows)  # the config may have changed
+        slots, log = roster.sort(rows, self.journal), roster.log
+        # By slot. The last line is for the rows that have none.
+        standings = np.full((len(log.totals) + 1, 2), np.nan)
+        usual = np.full((len(standings), rows.values.shape[1]), np.nan)
+        for it in roster.furnaces.values() if self.model else ():
+            if it.group is not None:
+                standings[it.slot], usual[it.slot] = (it.group, it.rank or np.nan), it.usual
+        rows.numbers[:] = standings[slots]
+        ungrouped = (rows.states == MONITORING) & np.isnan(rows.numbers[:, 0])
+        rows.states[ungrouped] = WARMING_UP
         rows.scores[rows.states != MONITORING] = np.nan
 
+        learned = (rows.fresh & (slots >= 0)).nonzero()[0]
+        values, slots = rows.values[learned], slots[learned]
+        votes = self.model.votes(values, usual, slots) if self.model else 0 * slots
+        log.append(slots, rows.times[learned], _singles(values), votes)
+        self.memory.rows += len(learned)
+        for it in roster.furnaces.values() if self._has_places else ():
+            if len(own := learned[slots == it.slot]):
+                note_places(it, rows.texts[own], self.settings)
+
     def recent_rows(self) -> dict[str, tuple[Ints, Floats]]:
-        furnaces = self.memory.roster.furnaces.values()
-        return {it.name: (it.times.last(), it.values.last()) for it in furnaces if len(it.times)}
+        log = self.memory.roster.log
+        kept = {name: log.of(it.slot) for name, it in self.memory.roster.furnaces.items()}
+        return {name: (log.times[own], log.values[own]) for name, own in kept.items() if len(own)}
 
     def _rank(self) -> None:
         memory, furnaces = self.memory, list(self.memory.roster.furnaces.values())
         new_day = memory.now // DAY_MS > memory.ranked_at // DAY_MS
         memory.ranked_at = memory.now
-        for furnace in furnaces:
-            furnace.resize(self.settings.kept_rows)  # the config may have changed
         reporting = sum(not furnace.silent for furnace in furnaces)
         memory.rows_to_ranking = max(reporting, 1) * max(self.settings.period // 3, 1)
         if self.model is None:
             return
         if self._standings is None or self._standings.model is not self.model:
             self._standings = Standings(self.settings, self.model, self.journal)
-        self._standings.update(furnaces, memory.now)
+        self._standings.update(memory.roster, memory.now)
         for furnace in furnaces if new_day else ():
             if furnace.rank is not None:
                 fields = {"group": furnace.group, "rank": furnace.rank, "score": furnace.score}
@@ -279,10 +278,9 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
             self.journal.event(self.memory.now, "ranking", self.settings.guesses())
 
     def _established(self) -> list[str]:
-        furnaces = self.memory.roster.furnaces.values()
-        return [
-            it.name for it in furnaces if len(it.values) >= self.settings.period and not it.silent
-        ]
+        roster, period = self.memory.roster, self.settings.period
+        reporting = (it for it in roster.furnaces.values() if not it.silent)
+        return [it.name for it in reporting if roster.kept(it) >= period]
 
 
 def _singles(values: Floats) -> Singles:
