@@ -29,12 +29,18 @@ class Recent(NamedTuple):
     numbers: Ints  # -1 for an empty cell
     times: Ints
     actual: Floats
-    expected: Singles
+    expected: Array  # float32
 
     @classmethod
     def blank(cls, channels: int) -> "Recent":
         actual, expected = np.zeros((ROWS, channels)), np.zeros((ROWS, 2, channels), np.float32)
         return cls(np.full(ROWS, -1), np.zeros(ROWS, np.int64), actual, expected)
+
+    def put(self, slots: tuple[Ints, ...], rows: "Recent") -> None:
+        """`slots` are those of the rows' members, if these are all members' side by side."""
+        cells = (*slots, rows.numbers % ROWS)
+        self.numbers[cells], self.times[cells] = rows.numbers, rows.times
+        self.actual[cells], self.expected[cells] = rows.actual, rows.expected
 
 
 @dataclass(slots=True)

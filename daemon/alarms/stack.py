@@ -223,7 +223,7 @@ class Alarms:
 
     def _check_sensors(self, readings: Readings) -> tuple[Health, bool, bool]:
         channels, timing = self.channels, readings.timing
-        health = Health.blank(*readings.values.shape, len(channels))
+        health = Health.blank(len(timing.times), len(channels.names), len(channels))
         running = channels.settings.running
         odd, failed = check_sensors(
             readings.values, timing.times, timing.steps, timing.timely, timing.continuous,

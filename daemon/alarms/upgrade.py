@@ -10,9 +10,9 @@ from furnacewatch.daemon.alarms.episodes import Episode, Episodes, Part
 from furnacewatch.daemon.alarms.journal import Incident
 from furnacewatch.daemon.alarms.learning import Adjustment
 from furnacewatch.daemon.alarms.outcomes import LEARNED
-from furnacewatch.daemon.alarms.pooled import MemberAlarms
+from furnacewatch.daemon.alarms.pooled import MemberAlarms, Recent
 from furnacewatch.daemon.alarms.stack import Alarms
-from furnacewatch.daemon.alarms.trail import ROWS, Trail
+from furnacewatch.daemon.alarms.trail import Trail
 from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.detect.detector import Detector
 from furnacewatch.models.detect.norms import STEP
@@ -40,9 +40,7 @@ def into_pool(alarms: MemberAlarms, learn: Callable[[Floats], None]) -> None:
     for name in ("stopped_at", "settles_at"):
         norms.progress[name] = detector.progress[name]
     numbers = np.arange(state.rows - len(trail.times), state.rows)
-    columns = numbers, trail.times, trail.actual, trail.expected
-    for ring, column in zip(alarms.place.recent, columns, strict=True):
-        ring[numbers % ROWS] = column
+    alarms.place.recent.put((), Recent(numbers, trail.times, trail.actual, trail.expected))
     state.detector, state.trail = Detector.blank(rows.shape[1]), Trail.blank(rows.shape[1])
     state.trail.ids = trail.ids
     alarms.move_to(alarms.place)

@@ -3,6 +3,7 @@
 A member's own Python runs only where the config gives it limits or rules, or something is found.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,18 +18,18 @@ from furnacewatch.daemon.alarms.instruments import SILENCE
 from furnacewatch.daemon.alarms.journal import Journal
 from furnacewatch.daemon.alarms.knowledge import Known
 from furnacewatch.daemon.alarms.limits import BREACH_SCORE
-from furnacewatch.daemon.alarms.pooled import MemberAlarms
+from furnacewatch.daemon.alarms.pooled import MemberAlarms, Recent
 from furnacewatch.daemon.alarms.stack import Alarms, Checked, Readings, uses_of
 from furnacewatch.daemon.alarms.trail import ROWS, Trail
 from furnacewatch.daemon.engine.clock import Ticks
 from furnacewatch.daemon.engine.members import FEW_ROWS, Members, MemberState, backfill_of
 from furnacewatch.daemon.engine.pool_arrays import PoolArrays, check_sensors_of_each, tick_each
 from furnacewatch.daemon.engine.watcher import AnyWatcher, Rows
-from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.columns import zeroed
 from furnacewatch.models.detect import norm_scores
 from furnacewatch.models.detect.norm_scores import Eases, Judged, score_members
-from furnacewatch.models.detect.norms import STATISTICS, Norms, Relations
+from furnacewatch.models.detect.norms import STATISTICS, Relations
 from furnacewatch.models.detect.scores import TIMELY
 from furnacewatch.models.detect.sensors import Health
 from furnacewatch.models.stamps import NEVER
@@ -106,7 +107,7 @@ class PoolMembers(Members):
             upgrade.into_pool(alarms, lambda rows: self._warm_up(slot, rows))
         return alarms
 
-    def _admit(self, names: list[str], codes: Array) -> Ints:
+    def _admit(self, names: Sequence[str], codes: Array) -> Ints:
         """The rows' slots, up to the first row of a newcomer for which a member must make room."""
         slots = np.zeros(len(names), np.int64)
         found, firsts = np.unique(codes, return_index=True)
@@ -133,8 +134,8 @@ class PoolMembers(Members):
         arrays, channels, count = self._arrays, self._channels, len(slots)
         read, watched = len(channels.names), len(channels)
         ticks, numbers = Ticks.blank(count), np.empty(count, np.int64)
-        backfill = backfill_of(batch, slice(0, count))
-        tick_each(arrays.clocks, slots, batch.times, backfill, numbers, ticks)
+        backfill, records = backfill_of(batch, slice(0, count)), self._watcher.shares_stamps
+        tick_each(arrays.clocks, slots, batch.times, backfill, records, numbers, ticks)
         health, out = Health.blank(count, read, watched), Judged.blank(count, watched)
         now = Round(batch, slots, numbers, ticks, health, out, {})
         present = {slot: self._held[slot] for slot in np.unique(slots).tolist()}
@@ -144,11 +145,12 @@ class PoolMembers(Members):
         values, failed = np.ascontiguousarray(batch.values[:, :read]), np.zeros(len(arrays), bool)
         running = channels.settings.running
         check_sensors_of_each(
-            slots.argsort(kind="stable"), slots, values, batch.times, ticks, channels.blast,
-            running.above if running else 0.0, arrays.bounds, arrays.sensors, failed, health,
+            slots.argsort(kind="stable"), slots, values, batch.times, ticks, not records,
+            channels.blast, running.above if running else 0.0, arrays.bounds, arrays.sensors,
+            failed, health,
         )  # fmt: skip
         broken, unlearned = self._check_without_model(now, present, failed)
-        empty = (np.isnan(health.readings) | np.isnan(values[:, :watched])).all(axis=1)
+        empty = np.asarray((np.isnan(health.readings) | np.isnan(values[:, :watched])).all(axis=1))
         self._score(now, uses_of(health, ticks.timely, unlearned, empty))
         for slot, alarms in present.items():
             if alarms.state.deviations.active:
@@ -190,9 +192,9 @@ class PoolMembers(Members):
         for name, slot in self._slots.items() if watcher.journal.maintenance.windows else ():
             learning[slot] &= not watcher.journal.maintenance.is_on(name)
         rows = now.health.sound, now.batch.times, now.ticks.elapsed, uses, now.slots
-        rest = watcher.model is not None, self._settle, learning, untold, *self._norms(), now.out
+        judging = watcher.model is not None
         while row < count or untold.any():
-            row, why = score_members(*rows, row, *rest)
+            row, why = self._run(rows, row, judging, learning, untold, now.out)
             waiting = untold.nonzero()[0]
             if why in (norm_scores.BLOCK_DUE, norm_scores.REVIEW_DUE):
                 waiting = now.slots[[row - (why == norm_scores.REVIEW_DUE)]]
@@ -210,17 +212,27 @@ class PoolMembers(Members):
         times, uses = np.zeros(count, np.int64), np.full(count, TIMELY, np.uint8)
         rows, out = (readings, times, times, uses, times + slot), Judged.blank(*readings.shape)
         while row < count:
-            flags = self._flags(), self._flags()
-            row, why = score_members(*rows, row, False, 0, *flags, *self._norms(), out)
+            row, why = self._run(rows, row, False, self._flags(), self._flags(), out)
             if why == norm_scores.RENEWAL_DUE:
                 self._relations.renew()
 
     def _flags(self) -> Flags:
         return np.zeros(len(self._arrays), bool)
 
-    def _norms(self) -> tuple[Norms, Eases, Relations, Singles]:
+    def _run(
+        self,
+        rows: tuple[Floats, Ints, Ints, Array, Ints],
+        start: int,
+        judging: bool,
+        learning: Flags,
+        untold: Flags,
+        out: Judged,
+    ) -> tuple[int, int]:
         eases = Eases(self._arrays.factors, self._tolerances)
-        return self._arrays.norms, eases, self._relations, self._work
+        return score_members(
+            *rows, start, judging, self._settle, learning, untold, self._arrays.norms, eases,
+            self._relations, self._work, out,
+        )  # fmt: skip
 
     def _visit(self, now: Round, slot: int) -> Visit:
         if slot not in now.visits:
@@ -252,17 +264,18 @@ class PoolMembers(Members):
 
     def _remember(self, now: Round, present: dict[int, MemberAlarms]) -> None:
         clocks, times = self._arrays.clocks[:, 0], now.batch.times
+        rows = Recent(now.numbers, times, now.health.readings, now.out.expected)
         kept = now.numbers >= clocks["rows"][now.slots] - ROWS
-        columns = now.numbers, times, now.health.readings, now.out.expected
-        cells = now.slots[kept], now.numbers[kept] % ROWS
-        for ring, column in zip(self._arrays.recent, columns, strict=True):
-            ring[cells] = column if kept.all() else column[kept]
+        recent = rows if kept.all() else Recent._make(np.asarray(it)[kept] for it in rows)
+        self._arrays.recent.put((now.slots[kept],), recent)
         latest = np.full(len(clocks), NEVER)
         np.maximum.at(latest, now.slots, times)
-        rows, elapsed, highest = (it.tolist() for it in (clocks["rows"], clocks["elapsed"], latest))
+        counts, elapsed, highest = (
+            it.tolist() for it in (clocks["rows"], clocks["elapsed"], latest)
+        )
         for slot, alarms in present.items():
             state = alarms.state
-            state.rows, state.elapsed = rows[slot], elapsed[slot]
+            state.rows, state.elapsed = counts[slot], elapsed[slot]
             state.latest = max(state.latest, highest[slot])
             if self._id_column is not None:
                 state.trail.ids = [*state.trail.ids, *self._visit(now, slot).readings.ids][-ROWS:]

@@ -47,7 +47,7 @@ class PoolArrays:
 
 @kernel
 def tick_each(
-    clocks: Any, slots: Ints, times: Ints, backfill: Flags, numbers: Ints, out: Ticks
+    clocks: Any, slots: Ints, times: Ints, backfill: Flags, records: bool, numbers: Ints, out: Ticks
 ) -> None:
     """`numbers` gets each row's number among its member's rows."""
     for row in range(len(slots)):
@@ -57,7 +57,7 @@ def tick_each(
             out.fresh[at], out.timely[at], out.wrong[at], out.steps[at], out.elapsed[at],
             out.behind[at], out.silent_since[at],
         )  # fmt: skip
-        advance(clock, times[at], backfill[at], np.bool_(False), own)
+        advance(clock, times[at], backfill[at], records, own)
 
 
 @kernel
@@ -67,6 +67,7 @@ def check_sensors_of_each(
     values: Floats,
     times: Ints,
     ticks: Ticks,
+    continuous: bool,
     blast: int,
     running_above: float,
     bounds: Any,
@@ -85,6 +86,6 @@ def check_sensors_of_each(
             out.unsure[at],
         )  # fmt: skip
         failed[slot] |= check_sensors(
-            values[at], times[at], ticks.steps[at], ticks.timely[at], np.bool_(True), blast,
+            values[at], times[at], ticks.steps[at], ticks.timely[at], continuous, blast,
             running_above, bounds[slot], sensors[slot], own,
         )[1]  # fmt: skip

@@ -19,9 +19,10 @@ class Pool(AssetShard):
         with self.runtime.store.read() as connection:
             after = self.progress.offsets.get(0, 0)
             stored = inbox.pooled_rows(connection, self.runtime.name, after)
+        codes: dict[str, int] = {}
         for last, content in stored:
             self.progress.offsets[0], self.dirty = last, True
-            self.take(unpack_rows(self.runtime, content, last))
+            self.take(unpack_rows(self.runtime, content, last, codes))
         self.flush()
         self._more = bool(stored)
         return self._more

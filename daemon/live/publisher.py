@@ -1,5 +1,6 @@
 """Keep the store and the metrics up to date with a shard's assets, a little at each commit."""
 
+import math
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -23,6 +24,7 @@ class Publisher:
         self._runtime, self._ledger = runtime, ledger
         self._changed: dict[str, Asset] = {}
         self._stale_views: dict[str, Asset] = {}  # the longest stale first
+        self._drawn_at = -math.inf
         self._stored_steps: dict[str, int] = {}
         self._asset_rows: dict[str, dict[str, Any]] = {}  # these three wait for the next commit
         self._days: list[tuple[str, Day]] = []
@@ -36,7 +38,7 @@ class Publisher:
             self._note_change(asset)
         self._stale_views |= self._changed
         self._changed = {}
-        deadline = time.monotonic() + _VIEW_SECONDS
+        deadline = self._drawing_time()
         while self._stale_views and (final or time.monotonic() < deadline):
             asset = self._stale_views.pop(next(iter(self._stale_views)))
             self._show_sensors(asset, self._ledger.write_view(connection, asset))
@@ -49,6 +51,14 @@ class Publisher:
         self._ledger.write_days(connection, self._days)
         self._ledger.write_readings(connection, self._blocks)
         self._asset_rows, self._days, self._blocks = {}, [], []
+
+    def _drawing_time(self) -> float:
+        """Until when to draw views. The commits that relayed records bring forward get no time."""
+        now = time.monotonic()
+        if now - self._drawn_at < self._runtime.config.commit_interval.total_seconds():
+            return now
+        self._drawn_at = now if self._stale_views else self._drawn_at
+        return now + _VIEW_SECONDS
 
     def let_go(self, asset: Asset) -> None:
         """Of an asset that is being parked. Its snapshot keeps its history, until it sends more."""

@@ -72,8 +72,11 @@ class Relay(Shard):
         return pack(StoredRows(batch.times, assets, *cells, names, batch.backfill, batch.peaks))
 
 
-def unpack_rows(runtime: Runtime, content: bytes, last: int) -> Batch:
-    """Relayed rows in the present columns, numbered so that the last has the position `last`."""
+def unpack_rows(runtime: Runtime, content: bytes, last: int, codes: dict[str, int]) -> Batch:
+    """Relayed rows in the present columns, numbered so that the last has the position `last`.
+
+    `codes` numbers the assets and gains the new ones, so that batches can be joined.
+    """
     times, assets, values, texts, names, backfill, peaks = unpack(content, StoredRows)
     layout, count = runtime.settings.layout(), len(times)
     # Matched by name, as the config may have changed since. The last column stands for any other.
@@ -83,14 +86,16 @@ def unpack_rows(runtime: Runtime, content: bytes, last: int) -> Batch:
     columns = [numeric.get(name, -1) for name in layout.channels]
 
     def matched(cells: Floats) -> Floats:
+        if columns == list(range(cells.shape[-1])):
+            return cells
         blank = np.full((*cells.shape[:-1], 1), np.nan)
         return np.concatenate([cells, blank], axis=-1).take(columns, axis=-1)
 
-    asset_names, codes = np.unique(np.array(assets, object), return_inverse=True)
+    own = np.array([codes.setdefault(name, len(codes)) for name in assets], np.int32)
     return Batch(
         times,
-        codes.astype(np.int32),
-        asset_names.tolist(),
+        own,
+        list(codes),
         matched(values),
         words[:, [textual.get(name, -1) for name in layout.texts]],
         np.zeros(count, np.int32),

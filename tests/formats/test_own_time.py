@@ -151,5 +151,5 @@ def test_a_long_table_and_a_fleets_relay_keep_the_peaks(tmp_path):
     batch.backfill = np.array([False, True])
     packed = Relay._pack_rows(SimpleNamespace(decoder=SimpleNamespace(layout=layout)), batch)
     settings = SimpleNamespace(layout=lambda: Layout("time", None, ("a",)))
-    relayed = unpack_rows(SimpleNamespace(settings=settings), packed, 2)
+    relayed = unpack_rows(SimpleNamespace(settings=settings), packed, 2, {})
     assert (relayed.greatest().tolist(), relayed.backfill.tolist()) == ([[210], [60]], [0, 1])

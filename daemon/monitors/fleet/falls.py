@@ -42,8 +42,8 @@ class Falls:
         period, span = self.settings.period, (PERIODS_KEPT - 1) * self.settings.period
         columns = self.scoring.columns
         slots = slots_of(active)
-        comparable = log.totals[slots] - [it.comparable_from() for it in active]
-        comparable = np.minimum(comparable, log.kept[slots])
+        firsts = np.array([it.comparable_from() for it in active])
+        comparable = np.minimum(log.totals[slots] - firsts, log.kept[slots])
         earlier = log.last(slots, span + period, comparable)[:, :span].copy()
         before = medians_of_sets(log.values, earlier, columns)
         before[comparable < 2 * period] = np.nan

@@ -47,10 +47,11 @@ class Gaps:
         rows, columns = self._order(self._gaps)
         values, best, gaps = (it[rows, columns] for it in (self._values, self._best, self._gaps))
         cells = zip(
-            rows.tolist(), columns.tolist(), self._leaders[rows, columns].tolist(), _rounded(values),
-            _rounded(best), _rounded(gaps), (gaps / self._spreads[columns]).round(2).tolist(),
+            *(it.tolist() for it in (rows, columns, self._leaders[rows, columns])),
+            *map(_rounded, (values, best, gaps)),
+            (gaps / self._spreads[columns]).round(2).tolist(),
             strict=True,
-        )  # fmt: skip
+        )
         return [
             {
                 "group": self._ranked[row].group,

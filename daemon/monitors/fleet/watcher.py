@@ -24,7 +24,7 @@ from furnacewatch.daemon.monitors.fleet.roster import Roster, note_places
 from furnacewatch.daemon.monitors.fleet.settings import PERIODS_KEPT, RANK_FALL, Settings
 from furnacewatch.daemon.monitors.fleet.standings import Standings
 from furnacewatch.daemon.monitors.fleet.tables import peer_map, ranking_tables
-from furnacewatch.models.arrays import Floats, Ints, Singles
+from furnacewatch.models.arrays import Floats, Ints, Singles, dense
 from furnacewatch.models.clustering.membership import ids_by_members
 from furnacewatch.models.clustering.separation import calinski_harabasz
 from furnacewatch.models.fleet.peer_model import PeerModel, silhouette_of
@@ -246,7 +246,9 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
     def recent_rows(self) -> dict[str, tuple[Ints, Floats]]:
         log = self.memory.roster.log
         kept = {name: log.of(it.slot) for name, it in self.memory.roster.furnaces.items()}
-        return {name: (log.times[own], log.values[own]) for name, own in kept.items() if len(own)}
+        return {
+            name: (log.times[own], dense(log.values[own])) for name, own in kept.items() if len(own)
+        }
 
     def _rank(self) -> None:
         memory, furnaces = self.memory, list(self.memory.roster.furnaces.values())
