@@ -49,7 +49,7 @@ class Debounce(NamedTuple):
     clear: float  # calm rows that end it
     calm_below: float
     excess: float = 0.0  # that it must also have gathered to open, so that a graze opens nothing
-    row_ms: float = _MINUTE_MS  # rows that come faster count as their share of this
+    row_ms: float = float(_MINUTE_MS)  # rows that come faster count as their share of this
     unseen_ms: float = np.inf  # after so long without a score, what comes is another spell
 
 
