@@ -23,6 +23,7 @@ from furnacewatch.connectors.formats.values import NO_TIME, Memo, number, number
 from furnacewatch.connectors.time_formats import PER_SECOND, check_pattern, says_utc
 
 _MILLISECOND = timedelta(milliseconds=1)
+_QUARTER_MS = HOUR_MS // 4  # every zone changes its clocks on such a mark
 _WIDEST_ZONE = 15  # hours ahead of UTC, at most
 _LAST_TIME = 253_402_300_799_999  # the end of the year 9999
 _YEAR_9999 = 253_370_764_800_000
@@ -52,6 +53,7 @@ class Stamps:
         check_pattern(self._pattern or "")
         self._zone = ZoneInfo("UTC" if says_utc(self._pattern or "") else layout.timezone)
         self._known: Memo[str, int] = Memo(self._from_text)
+        self._repeated: Memo[int, bool] = Memo(self._is_repeated)
 
     @property
     def takes_epochs(self) -> bool:
@@ -79,27 +81,46 @@ class Stamps:
         times = np.clip(epochs, -1e30, 1e30) * (1e3 / per_second) + _ROUNDING
         return np.where((times >= 0) & (times <= _LAST_TIME), times, NO_TIME).astype(np.int64)
 
-    def _from_any(self, value: object) -> int:
+    def in_a_repeated_hour(self, times: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """The times whose hour comes again, when the zone's clocks have gone back."""
+        if self._zone.key == "UTC":
+            return np.zeros(len(times), bool)
+        quarters, places = np.unique(times // _QUARTER_MS, return_inverse=True)
+        return self._repeated.array(quarters.tolist(), np.bool_)[places]
+
+    def placed(self, cell: object, first: int, message: Any) -> int:
+        """A local 02:30 is the second of the two if the record's Kafka timestamp is near that."""
+        second = self._from_any(cell, fold=1)
+        return second if 2 * abs(message.timestamp()[1] - second) < second - first else first
+
+    def _is_repeated(self, quarter: int) -> bool:
+        if not 0 <= quarter * _QUARTER_MS < _YEAR_9999:
+            return False
+        moment = (EPOCH + quarter * _QUARTER_MS * _MILLISECOND).astimezone(self._zone)
+        return moment.replace(fold=1).utcoffset() != moment.utcoffset()
+
+    def _from_any(self, value: object, fold: int = 0) -> int:
         if isinstance(value, datetime):
-            return self._from_moment(value)
+            return self._from_moment(value, fold)
         if isinstance(value, date):
             return self._from_moment(datetime(value.year, value.month, value.day))
-        return self._known[text(value) or ""]
+        written = text(value) or ""
+        return self._from_text(written, fold) if fold else self._known[written]
 
-    def _from_text(self, cell: str) -> int:
+    def _from_text(self, cell: str, fold: int = 0) -> int:
         written = (text(cell) or "").strip()  # a PLC pads its strings with NULs
         if self.takes_epochs and not math.isnan(epoch := number(written)):
             return int(self.from_epochs(np.array([epoch]))[0])
         try:
             if self._pattern:
-                return self._from_moment(datetime.strptime(written, self._pattern))
-            return self._from_moment(datetime.fromisoformat(written))
+                return self._from_moment(datetime.strptime(written, self._pattern), fold)
+            return self._from_moment(datetime.fromisoformat(written), fold)
         except ValueError:
             return NO_TIME
 
-    def _from_moment(self, moment: datetime) -> int:
+    def _from_moment(self, moment: datetime, fold: int = 0) -> int:
         if moment.tzinfo is None:
-            moment = moment.replace(tzinfo=self._zone)
+            moment = moment.replace(tzinfo=self._zone, fold=fold)
         return max((moment - EPOCH) // _MILLISECOND, NO_TIME)
 
 
@@ -144,7 +165,11 @@ class Times:
         column = scope.column(paths, siblings=self._siblings)
         if self.stamps.takes_epochs and column.kinds <= {int, float}:
             return column, self.stamps.from_epochs(column.numbers())
-        return column, column.convert(lambda it: self.stamps.read(it.cells, it.kinds))
+        times = column.convert(lambda it: self.stamps.read(it.cells, it.kinds))
+        for row in np.flatnonzero(self.stamps.in_a_repeated_hour(times)).tolist():
+            message = scope.poll.messages[scope.records[row]]
+            times[row] = self.stamps.placed(column.cells[row], int(times[row]), message)
+        return column, times
 
     def _first_real(self, scope: Scope, times: NDArray[np.int64]) -> NDArray[np.int64]:
         """Pass over the dates that stand for none, such as OPC UA's 1601, to the next path."""

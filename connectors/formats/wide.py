@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec.structs import astuple
+from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import DEFAULT_ASSET, Layout, Records
 from furnacewatch.connectors.formats.base import BadRecordError, Refusals
@@ -107,7 +108,7 @@ class WideDecoder(RowDecoder):
         if self._shape.numeric_time:
             times = self._stamps.from_epochs(numbers[:, -1])
         else:
-            times = self._stamps.read(texts.pop(), {str})
+            times = self._written_times(texts.pop(), {str})
         return Found(
             np.arange(count),
             np.where(fits, times, NO_TIME),
@@ -149,7 +150,7 @@ class WideDecoder(RowDecoder):
         if shape.numeric_time:
             times = self._stamps.from_epochs(matrix[:, shape.time])
         else:
-            times = self._stamps.read(cells[layout.time])
+            times = self._written_times(cells[layout.time])
         return Found(
             np.arange(count),
             times,
@@ -157,6 +158,11 @@ class WideDecoder(RowDecoder):
             matrix.take(shape.channels, axis=1),
             text_matrix([cells[name] for name in layout.texts], count),
         )
+
+    def _written_times(self, cells: list[Any], kinds: set[type] | None = None) -> NDArray[np.int64]:
+        """A row of the hour that the clocks repeat is a misfit, since its message must be asked."""
+        times = self._stamps.read(cells, kinds)
+        return np.where(self._stamps.in_a_repeated_hour(times), NO_TIME, times)
 
     def _look_at(self, payloads: list[bytes | None]) -> None:
         """Fit the shape to some records. This changes the speed, and never a result."""

@@ -1,5 +1,7 @@
 import json
 import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -201,3 +203,30 @@ def test_a_unit_in_latin1_is_passed_over_from_the_first_flat_row_on(size):
     written = b'{"ts": "2026-03-01T08:0%d:00Z", "unit": "\xb0C", "a": 1}'
     topic = Topic(time="ts").read(numbered([written % 0, written % 1]), size)
     assert (topic.minutes, topic.reasons) == ([(0, 1), (1, 1)], [])
+
+
+@pytest.mark.parametrize("format", ["json", "telegraf-rows", "tags", "sparkplug-json"])
+@pytest.mark.parametrize("size", [1, 1000])
+def test_the_kafka_timestamp_tells_the_two_hours_of_a_clock_change_apart(format, size):
+    def record(time):
+        local = f"{datetime.fromtimestamp(time // 1000, ZoneInfo('Europe/Berlin')):%F %T}"
+        metrics = [{"name": "a", "value": 1}]
+        body = {"a": 1, "fields": {"a": 1}} if format == "telegraf-rows" else {"a": 1}
+        body |= {"tag": "a", "value": 1, "timestamp": local}
+        if format == "sparkplug-json":
+            body = {"payload": {"timestamp": local, "metrics": metrics}}
+        return sent(body, time=time + 20_000)
+
+    midnight = 1_761_429_600_000  # of 26 October 2025 in Berlin
+    times = [midnight + MINUTE * minute for minute in range(300)]
+    topic = Topic(format, time="timestamp", timezone="Europe/Berlin")
+    assert [row[0] for row in topic.read(numbered(map(record, times)), size).wait().rows] == times
+
+
+@pytest.mark.parametrize(
+    ("written", "delay"), [("02:30:00+02:00", 60), ("02:30:00", 25), ("02:30:00", 600)]
+)
+def test_a_stated_offset_or_a_distant_kafka_timestamp_leaves_the_first_hour(written, delay):
+    first = 1_761_438_600_000
+    record = sent({"ts": f"2025-10-26T{written}", "a": 1}, time=first + delay * MINUTE)
+    assert Topic(time="ts", timezone="Europe/Berlin").send(record).rows == [(first, "default", 1)]

@@ -84,7 +84,9 @@ def read_messages(
         try:
             record = checked(poll.payloads[place])
             topic, payload = (
-                as_json.read(record, written) if as_json else (_topics[written], record)
+                as_json.read(record, written, poll.messages[place])
+                if as_json
+                else (_topics[written], record)
             )
             if not topic:
                 continue

@@ -31,12 +31,14 @@ _names: Memo[str, bytes | None] = Memo(_name, REMEMBERED_TAGS)
 
 class JsonMessages:
     def __init__(self, format: Format, layout: Layout) -> None:
-        self._quality, stamps = Quality(format), Stamps(layout)
+        self._quality, self._stamps = Quality(format), Stamps(layout)
+        self._message: Any = None  # that is being read
         self._bad_codes: Memo[int, bool] = Memo(self._quality.is_bad)
-        self._times: Memo[str, int] = Memo(lambda written: int(stamps.read([written])[0]))
+        self._times: Memo[str, tuple[int, bool]] = Memo(self._read_time)
 
-    def read(self, record: bytes, mqtt_topic: object) -> tuple[Topic | None, bytes]:
+    def read(self, record: bytes, mqtt_topic: object, message: Any) -> tuple[Topic | None, bytes]:
         """`mqtt_topic` is what the bridge put beside the record, for one that names no topic."""
+        self._message = message
         match document := parse_any_text(record):
             case {"payload": dict(written)}:
                 topic = _topic(document.get("topic"), mqtt_topic)
@@ -82,9 +84,14 @@ class JsonMessages:
         """0 for none, as in protobuf."""
         if (written := item.get("timestamp")) is None:
             return 0
-        if (time := self._times[text(written) or ""]) == NO_TIME:
+        time, repeated = self._times[text(written) or ""]
+        if time == NO_TIME:
             raise BadRecordError("no usable time", f"{written!r} is not a time: see `time_format`")
-        return time
+        return self._stamps.placed(written, time, self._message) if repeated else time
+
+    def _read_time(self, written: str) -> tuple[int, bool]:
+        times = self._stamps.read([written])
+        return int(times[0]), bool(self._stamps.in_a_repeated_hour(times)[0])
 
 
 def _topic(written: object, beside: object) -> Topic | None:
