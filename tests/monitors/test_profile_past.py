@@ -1,13 +1,14 @@
 """What the profile monitor says of its past agrees with its verdicts."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 
 from furnacewatch.connectors.simulator.wall import Wall
-from furnacewatch.daemon.monitors.profile.figures import stays_figure
+from furnacewatch.daemon.monitors.profile.figures import over_time, stays_figure
 from tests.monitors.harness import MINUTE, START, Driver, batch_of
 
 
@@ -41,3 +42,19 @@ def test_retired_profiles_keep_their_names_hours_and_stays_through_a_rollback():
     assert sum(stays_figure(list(told.values()), view["transitions"]).data[0].x) == pytest.approx(
         len(profiles) / 60, abs=0.05
     )
+
+
+def test_dozens_of_retired_profiles_share_a_lane_and_a_bar_and_lose_no_hour():
+    def portrait(id):
+        stays = {"hours": float(id), "visits": 1, "mean_stay_hours": float(id), "rank": None}
+        return {"id": id, "name": f"P{id}", "description": "", "centre": [1], "share": 1, **stays}
+
+    view = {"channels": ["a"], "noise": [1.0], "transitions": [{"from": 41, "to": 1, "count": 1}]}
+    view |= {"profiles": [portrait(41)], "past_profiles": list(map(portrait, range(1, 41)))}
+    steps = pl.DataFrame({"time": range(41), "profile": range(1, 42)}).cast({"time": pl.Datetime})
+    settings = Driver({"kind": "profile", "channels": ["a"]}).pipeline.settings
+    trends = SimpleNamespace(settings=settings, view=view, timeline=steps, series={})
+    _, timeline, stays = over_time(trends)
+    assert len(timeline.layout.yaxis.ticktext) == len(stays.data[0].x) == 10
+    assert sum(len(it.x) for it in timeline.data) == 41
+    assert sum(stays.data[0].x) == sum(range(42))

@@ -13,6 +13,7 @@ from furnacewatch.daemon.engine.trends import Trends, with_gaps
 from furnacewatch.daemon.monitors import plots
 from furnacewatch.daemon.monitors.plots import CATEGORIES, GREY, INK, figure, text
 from furnacewatch.daemon.monitors.profile.hearth_figures import hearth_figures, wear_figures
+from furnacewatch.daemon.monitors.profile.meaning import OLDER, UNNAMED
 from furnacewatch.daemon.monitors.profile.wall_figures import (
     ages,
     channels_figure,
@@ -23,6 +24,7 @@ from furnacewatch.models.arrays import Floats
 
 Portraits = list[dict[str, Any]]  # as `meaning.portray` makes them
 _LONGEST_LABEL = 20
+_DRAWN_RETIRED = 8  # profiles; the briefer ones share a lane and a bar
 _SILICON = ("si", "silicon", "actual")  # the fields of `scored` that the timeline prefers
 
 
@@ -50,13 +52,26 @@ def over_time(trends: Trends) -> list[go.Figure]:
     if portraits := view.get("profiles"):
         channels = _channels(trends.settings, view)
         drawn.append(shapes_figure(portraits, channels, np.array(view["noise"], float)))
-        every = [*portraits, *(it | {"past": True} for it in view.get("past_profiles", ()))]
+        every = [*portraits, *_longest_retired(view.get("past_profiles", []))]
         if "profile" in trends.timeline.columns and trends.timeline["profile"].count():
             drawn.append(timeline_figure(trends, every))
         if any(portrait["rank"] for portrait in portraits):
             drawn.append(rank_figure(portraits))
         drawn.append(stays_figure(every, view["transitions"]))
     return drawn
+
+
+def _longest_retired(past: Portraits) -> Portraits:
+    """With one portrait for all the others."""
+    retired = sorted((it for it in past if it["id"] > 0), key=lambda it: -it["hours"])
+    pooled = {OLDER, *(it["id"] for it in retired[_DRAWN_RETIRED:])}
+    kept = [it | {"past": True} for it in past if it["id"] not in pooled]
+    if others := [it for it in past if it["id"] in pooled]:
+        hours, visits = (sum(it[key] for it in others) for key in ("hours", "visits"))
+        name, description = UNNAMED[OLDER]
+        stays = {"hours": hours, "visits": visits, "mean_stay_hours": hours / max(visits, 1)}
+        kept.append({"id": OLDER, "name": name, "description": description, **stays})
+    return kept
 
 
 def shapes_figure(portraits: Portraits, channels: Mapping[str, Channel], unit: Floats) -> go.Figure:
@@ -86,7 +101,10 @@ def timeline_figure(trends: Trends, portraits: Portraits) -> go.Figure:
     """The profile over time, above the blast and the silicon where they are known."""
     names = {portrait["id"]: _name(portrait) for portrait in portraits}
     steps = trends.timeline.filter(pl.col("profile").is_not_null())
-    ids, lanes = np.unique(steps["profile"].cast(pl.Int64).to_numpy(), return_inverse=True)
+    held = steps["profile"].cast(pl.Int64).to_numpy()
+    if OLDER in names:
+        held = np.where(np.isin(held, list(names)), held, OLDER)
+    ids, lanes = np.unique(held, return_inverse=True)
     times, colours = plots.times(steps["time"]), np.array([_colour(it) for it in ids])[lanes]
     marks = [  # a trace for each colour, since plotly is slow to check a list of them
         go.Scatter(
@@ -99,7 +117,7 @@ def timeline_figure(trends: Trends, portraits: Portraits) -> go.Figure:
         for colour in np.unique(colours).tolist()
     ]
     below = _companions(trends)
-    top = 26 * min(len(ids), 16) + 30
+    top = 26 * len(ids) + 30
     total = top + 110 * len(below)
     axes: dict[str, Any] = {
         "xaxis": {"anchor": f"y{len(below) + 1}" if below else "y"},
@@ -146,7 +164,8 @@ def stays_figure(portraits: Portraits, transitions: list[dict[str, int]]) -> go.
             caption += f" of {portrait['mean_stay_hours']:.1f} h"
         if exits := [step for step in transitions if step["from"] == portrait["id"]]:
             likeliest = max(exits, key=lambda step: step["count"])
-            caption += f",<br>{likeliest['count']} followed by<br>{names[likeliest['to']]}"
+            follower = names.get(likeliest["to"], "an older profile")
+            caption += f",<br>{likeliest['count']} followed by<br>{follower}"
         captions.append(caption)
     bars = go.Bar(
         x=[portrait["hours"] for portrait in portraits],

@@ -22,7 +22,7 @@ _MORE_IS_BETTER = re.compile(  # but not its cost or loss
     re.I,
 )
 NO_PROFILE, OLDER = 0, -1  # rows that fit none; the retired profiles that are counted together
-_UNNAMED = {
+UNNAMED = {
     NO_PROFILE: ("No known profile", "The rows fitted none of the profiles"),
     OLDER: ("Older profiles", "The briefest of the retired profiles, counted together"),
 }
@@ -65,8 +65,8 @@ class StayLog:
         return self.changed_to[-1] if self.changed_to else None
 
     def name(self, profile: int) -> str:
-        if profile in _UNNAMED:
-            return _UNNAMED[profile][0]
+        if profile in UNNAMED:
+            return UNNAMED[profile][0]
         return self.names.get(profile) or f"Profile {profile}"
 
     def rename(self, profile: int, name: str) -> None:
@@ -156,7 +156,7 @@ def portray(
             profiles, centres, shares, words, strict=True
         )
     ]
-    shapes = history.retired | {profile: shape for profile, (_, shape) in _UNNAMED.items()}
+    shapes = history.retired | {profile: shape for profile, (_, shape) in UNNAMED.items()}
     past = [
         {
             "id": profile,
