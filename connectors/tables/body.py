@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
 import numpy as np
@@ -34,12 +34,14 @@ class Body:
     names: list[str]
     numeric: Sequence[str]  # the columns whose first rows hold numbers
     decimal: str
+    _units: dict[str, str] = field(default_factory=dict)  # of the columns that have shown one
 
     def read(self, spill: Spill) -> pl.DataFrame:
-        """The numeric columns are numbers if all their cells are plain. All else is text.
+        """The numeric columns are numbers if all their cells are plain, but for one unit.
 
-        A word for "no reading" is NaN and not null, since a row of such words is no empty row.
-        The last column, `SURPLUS`, says whether a row has more cells than the header has names.
+        All else is text. A word for "no reading" is NaN and not null, since a row of such words is
+        no empty row. The last column, `SURPLUS`, says whether a row has more cells than the
+        header has names.
         """
         try:
             return spill.joined(map(self._read_piece, self._pieces()))
@@ -116,13 +118,31 @@ class Body:
             return frame
         numeric = set(self.numeric)
         written = pl.nth([place for place, name in enumerate(self.names) if name in numeric])
-        pointed = written.str.replace(",", ".", literal=True) if self.decimal == "," else written
-        numbers = pointed.cast(pl.Float64, strict=False)
-        words = written.filter(numbers.is_null()).implode()
-        said = pl.concat(frame.select(words).get_columns()).explode().unique()
-        if not (cells.is_no_reading(said) & ~said.str.starts_with(cells.COMMENT)).all():
-            raise _NotPlainError
+        numbers = self._as_numbers(written)
+        words = written.filter(numbers.is_null()).drop_nulls().unique().implode()
+        by_column = frame.select(words)
+        said = pl.concat(by_column.get_columns()).explode().drop_nulls().unique()
+        said = said.filter(~cells.is_no_reading(said) | said.str.starts_with(cells.COMMENT))
+        if len(said):
+            values = self._without_units(said, by_column)
+            numbers = numbers.fill_null(written.replace_strict(said, values, default=None))
         return frame.with_columns(pl.when(written.is_not_null()).then(numbers.fill_null(np.nan)))
+
+    def _as_numbers(self, written: pl.Expr) -> pl.Expr:
+        pointed = written.str.replace(",", ".", literal=True) if self.decimal == "," else written
+        return pointed.cast(pl.Float64, strict=False)
+
+    def _without_units(self, said: pl.Series, by_column: pl.DataFrame) -> pl.Series:
+        """The numbers of cells such as `61.5 °C`. `by_column` lists those of each column."""
+        bare, units = cells.split_units(said)
+        values = pl.select(self._as_numbers(pl.lit(bare))).to_series()
+        if values.null_count() or units.null_count():
+            raise _NotPlainError
+        own = pl.all().explode().replace_strict(said, units, default=None).drop_nulls()
+        for name, found in by_column.select(own.unique().implode()).row(0, named=True).items():
+            if any(unit != self._units.setdefault(name, unit) for unit in found):
+                raise _NotPlainError
+        return values
 
     def _hides_rows(self, text: pl.Series) -> bool:
         return any(map(self._is_rows, text.filter(text.str.contains("\n", literal=True))))

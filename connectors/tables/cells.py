@@ -18,6 +18,7 @@ _NO_READING = (
 )
 _UNIT = r"(?: ?[%‰]| ?°[CF]?| [A-Za-z\u03bc][A-Za-z0-9/]{0,7})$"
 _NUMBER = r"^[+-]?(?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+_PLAIN = r"^-?[0-9]+(?:[.,][0-9]+)?$"
 _TIME_WORDS = {
     *("t", "ts", "time", "date", "datetime", "timestamp", "stamp", "epoch"),
     *("zeit", "datum", "zeitstempel", "uhrzeit", "время", "дата", "时间", "日期"),
@@ -63,7 +64,12 @@ def names_only_time(name: str) -> bool:
 
 
 def is_number(cells: pl.Series) -> pl.Series:
-    return _bare(cells).str.contains(_NUMBER) & ~cells.str.contains(r"^[0-9]+\.[0-9]{1,2}\.[0-9]+$")
+    flags = cells.str.contains(_PLAIN)
+    if len(rest := (~flags).arg_true()):  # only these need the closer look, which is slow
+        others = cells.gather(rest)
+        is_date = others.str.contains(r"^[0-9]+\.[0-9]{1,2}\.[0-9]+$")
+        flags.scatter(rest, _bare(others).str.contains(_NUMBER) & ~is_date)
+    return flags
 
 
 def mostly(flags: pl.Series) -> bool:
@@ -79,7 +85,7 @@ def readings(cells: pl.Series, most: int = 2000) -> pl.Series:
 
 def decimal_marks(columns: Iterable[pl.Series]) -> set[str]:
     """The marks that some cell uses in a way that no thousands separator is used."""
-    cells = _bare(pl.concat([pl.Series([""]), *columns]))
+    cells = _bare(pl.concat([pl.Series([""]), *columns]).unique())
     cells = cells.filter(cells.str.contains(_NUMBER))
     marks = set()
     for mark, other in (".,", ",."):
@@ -106,6 +112,12 @@ def to_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 def units(cells: pl.Series) -> list[str]:
     written = cells.filter(cells.str.contains("[^0-9.,+-]")).str.normalize("NFKC")
     return tidy(written.str.extract(f"({_UNIT})")).drop_nulls().unique().sort().to_list()
+
+
+def split_units(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Each cell without its unit, and that unit or null."""
+    written = cells.str.normalize("NFKC")
+    return written.str.replace(_UNIT, ""), tidy(written.str.extract(f"({_UNIT})"))
 
 
 def as_numbers(column: pl.Series) -> pl.Series:

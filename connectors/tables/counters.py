@@ -43,6 +43,8 @@ def drop_counters(table: Table, free: list[str], assets: pl.Series | None, *, cy
 
 def is_counter(column: pl.Series, groups: pl.Series | None = None) -> bool:
     """Whether it goes in even steps, down the table or within each of `groups`."""
+    if not _speaks_of_time([column.name]) and _begins_as_a_sensor(column):
+        return False
     head = _numbers(column.head(_SAMPLE_ROWS))
     if _speaks_of_time([column.name]) and head.count() >= _FEWEST_BY_ONE and _runs_on(column):
         return True
@@ -51,6 +53,12 @@ def is_counter(column: pl.Series, groups: pl.Series | None = None) -> bool:
         return False
     each = [None] if groups is None else [None, groups.head(_SAMPLE_ROWS)]
     return any(_are_even(_steps(head, within)) for within in each)
+
+
+def _begins_as_a_sensor(column: pl.Series) -> bool:
+    """With a fraction, and not at 0. That settles most columns at little cost."""
+    first = column.head(10).to_list()
+    return bool(first) and first[0] != 0 and any(it and 0 < it % 1 < 1 for it in first)
 
 
 def is_whole(column: pl.Series) -> bool:

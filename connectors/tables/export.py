@@ -26,7 +26,7 @@ def write_csv_pieces(pieces: Iterable[pl.DataFrame], path: Path) -> None:
 
 
 def _safe(frame: pl.DataFrame) -> pl.DataFrame:
-    safe = pl.DataFrame([_disarmed(_flat(column)) for column in frame])
+    safe = pl.DataFrame([_disarmed(_flat(it)).alias(str(at)) for at, it in enumerate(frame)])
     safe.columns = _disarmed(pl.Series(frame.columns, dtype=pl.String)).to_list()
     return safe
 
@@ -59,10 +59,11 @@ def excel_bytes(sheets: Mapping[str, pl.DataFrame]) -> bytes:
 
 
 def _flat(column: pl.Series) -> pl.Series:
+    column = column.alias("")  # polars takes some names for patterns
     if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
         return column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if column.dtype.is_float():
-        return pl.select(pl.when(column.is_finite()).then(column)).to_series().alias(column.name)
+        return pl.select(pl.when(column.is_finite()).then(column)).to_series()
     if isinstance(column.dtype, pl.List):
         return column.cast(pl.List(pl.String)).list.join(";")
     return column
@@ -71,7 +72,7 @@ def _flat(column: pl.Series) -> pl.Series:
 def _disarmed(column: pl.Series) -> pl.Series:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
-    distinct = column.unique().cast(pl.String)
+    distinct = column.drop_nulls().unique().cast(pl.String)
     words = distinct.filter(~distinct.str.contains(r"^-[0-9]+(\.[0-9]+)?$"))
     armed = words.filter(words.str.contains(_FORMULA))
     if armed.is_empty():

@@ -10,7 +10,7 @@ import numpy as np
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.tables import cells
 from furnacewatch.connectors.tables.opening import Opening
-from furnacewatch.connectors.tables.table import listed
+from furnacewatch.connectors.tables.table import listed, literal
 
 SAMPLE_ROWS = 200
 _UNIT = re.compile(
@@ -180,7 +180,7 @@ def _name_columns(header: Header, row: list[str]) -> None:
         while name in names:
             name = f"{name}_{position}"
         names[name] = None
-    header.names = list(names)
+    header.names = [literal(name) for name in names]
     header.unnamed = [name for name, cell in zip(names, given, strict=True) if not cell]
     if repeated := [name for name, count in Counter(given).items() if name and count > 1]:
         header.notes.append(f"A repeated name gets its column's number: {listed(repeated)}.")

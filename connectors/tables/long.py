@@ -14,7 +14,7 @@ from furnacewatch.connectors.formats.quality import GOOD, UNCERTAIN, grade
 from furnacewatch.connectors.formats.settings import Dialect, Format
 from furnacewatch.connectors.tables import cells
 from furnacewatch.connectors.tables.batches import find_rejects, read_numbers, read_times
-from furnacewatch.connectors.tables.table import Table, argument, find_name, fold, listed
+from furnacewatch.connectors.tables.table import Table, argument, find_name, fold, listed, literal
 from furnacewatch.connectors.tables.tags import VALID_NAMES, LongColumns
 
 _DIALECTS: tuple[Dialect, ...] = ("boolean", "opcda", "opcua", "ignition", "sparkplug")
@@ -44,8 +44,8 @@ def widen(table: Table, columns: LongColumns, format: Format, layout: Layout) ->
     )
     times, assets, *values = frames.get_columns()
     wide = [
-        times.cast(pl.Datetime("ms", "UTC")).alias(layout.time or "time"),
-        *(column.alias(name) for column, name in zip(values, names, strict=True)),
+        times.cast(pl.Datetime("ms", "UTC")).alias(literal(layout.time or "time")),
+        *(column.alias(literal(name)) for column, name in zip(values, names, strict=True)),
     ]
     if layout.time in names:
         raise InputError(f"{table.source}: a tag has the name of the time column")
@@ -214,4 +214,4 @@ def _assemble(
     values = pl.DataFrame(batch.values, orient="row", nan_to_null=True)
     peaks = np.stack([batch.least().T, batch.greatest().T], axis=2)
     frames = pl.DataFrame({"time": batch.times, "asset": assets}).hstack(values)
-    return frames, dict(zip(names, peaks, strict=True))
+    return frames, dict(zip(map(literal, names), peaks, strict=True))

@@ -1,9 +1,10 @@
 """A file's table, with its columns typed and its names tidied."""
 
 import difflib
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -41,6 +42,11 @@ class Table:
     rejects: list[Reject] = field(default_factory=list)  # readings that went into no frame
     peaks: dict[str, np.ndarray] = field(default_factory=dict)  # rows x 2, as in `Batch.peaks`
 
+    def __post_init__(self) -> None:
+        if any(map(_is_pattern, names := self.frame.columns)):
+            self.frame = self.frame.clone()
+            self.frame.columns = [literal(name, names) for name in names]
+
     def column(self, name: str) -> pl.Series:
         """The column of that name, whatever its letter case and spacing."""
         if found := find_name(name, self.frame.columns):
@@ -49,13 +55,31 @@ class Table:
 
     def drop(self, names: Iterable[str]) -> None:
         for name in {self.column(name).name for name in names}:
-            self.frame.drop_in_place(name)  # `drop` would take * and ^a$ for patterns
+            self.frame.drop_in_place(name)
 
     def caption(self, name: str) -> list[str]:
         return self.captions.get(name) or ["" if name in self.unnamed else name]
 
     def has(self, name: str) -> bool:
         return find_name(name, self.frame.columns) is not None
+
+
+def literal(name: str, taken: Container[str] = ()) -> str:
+    """Polars takes names such as `*` and `^a.*$` for patterns. In a frame they end in a space."""
+    if not _is_pattern(name):
+        return name
+    return next(
+        spaced for count in itertools.count(1) if (spaced := name + " " * count) not in taken
+    )
+
+
+def as_written(name: str) -> str:
+    """The reverse of `literal`."""
+    return name[:-1] if name.endswith(" ") and _is_pattern(name[:-1]) else name
+
+
+def _is_pattern(name: str) -> bool:
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
 
 
 @lru_cache(1 << 14)
@@ -66,6 +90,8 @@ def fold(name: str) -> str:
 def find_name(wanted: str, names: list[str]) -> str | None:
     if wanted in names:
         return wanted
+    if literal(wanted) in names:
+        return literal(wanted)
     folded = fold(wanted)
     alike = [name for name in names if fold(name) == folded]
     if len(alike) > 1:
@@ -85,6 +111,6 @@ def argument(text: str) -> str:
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
-    quoted = [repr(name[:40]) for name in names]
+    quoted = [repr(as_written(name)[:40]) for name in names]
     more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + more

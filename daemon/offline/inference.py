@@ -12,7 +12,14 @@ from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.tables import cells
 from furnacewatch.connectors.tables.columns import find_time, role_of
 from furnacewatch.connectors.tables.counters import check_not_dates, date_elapsed
-from furnacewatch.connectors.tables.table import Table, find_name, listed, offer
+from furnacewatch.connectors.tables.table import (
+    Table,
+    as_written,
+    find_name,
+    listed,
+    literal,
+    offer,
+)
 from furnacewatch.daemon.config.documents import ExpandingLoader
 from furnacewatch.daemon.config.kinds import DEFAULT, KINDS, part
 from furnacewatch.daemon.config.loading import load_config, validate
@@ -142,7 +149,7 @@ def with_channels(fields: Fields, table: Table, options: FileOptions) -> Fields:
     if not reading_settings(fields).channels:
         if has_pieces(fields):
             free |= dict.fromkeys(_serial_numbers(table, free), "text")
-        fields["channels"] = [name for name, role in free.items() if role == "number"]
+        fields["channels"] = [as_written(name) for name, role in free.items() if role == "number"]
         if "categories" not in fields and has_pieces(fields):
             fields["categories"] = _categories(table, free)
         _note_unused(table, free, fields)
@@ -224,11 +231,11 @@ def _serial_numbers(table: Table, free: dict[str, str]) -> list[str]:
 def _categories(table: Table, free: dict[str, str]) -> list[str]:
     """Text that hardly ever repeats names a piece, and teaches nothing."""
     texts = [cells.as_texts(table.frame[name]) for name, role in free.items() if role == "text"]
-    return [text.name for text in texts if text.n_unique() <= max(50, text.count() / 4)]
+    return [as_written(it.name) for it in texts if it.n_unique() <= max(50, it.count() / 4)]
 
 
 def _note_unused(table: Table, free: dict[str, str], fields: Fields) -> None:
-    used = {*fields["channels"], *_names(fields.get("categories"))}
+    used = set(map(literal, [*fields["channels"], *_names(fields.get("categories"))]))
     hint = "" if fields.get("asset") else " If one names the asset, give it with --asset."
     for role, what, advice in (("empty", "no reading", ""), ("text", "text", hint)):
         if names := [name for name in free if free[name] == role and name not in used]:

@@ -201,3 +201,22 @@ def test_a_second_replay_removes_only_the_first_ones_tables(cli):
     replay(400)
     Path("out/quality.csv").write_text("an engineer's own notes")
     assert "quality.csv" in replay(20)
+
+
+@pytest.mark.parametrize("way", ["csv", "parquet", "xlsx", "long"])
+def test_names_that_polars_takes_for_patterns_are_names_like_any_other(cli, way):
+    write_wall(hot="^a.*$")
+    names = ["^when$", "^unit$", "a", "^a.*$", "*", "d"]
+    table = pl.read_csv("wall.csv", new_columns=list("tuabcd"))
+    if way == "long":
+        table = table.unpivot(index=["t", "u"], variable_name="tag")
+        table = table.with_columns(pl.col("tag").replace(list("abcd"), names[2:]))
+    table.columns = [*names[:2], "tag", "value"] if way == "long" else names
+    save = {"parquet": table.write_parquet, "xlsx": lambda it: it.write(excel_bytes({"a": table}))}
+    with Path("wall").open("wb") as file:
+        save.get(way, table.write_csv)(file)
+    settings = ["warmup=200", "running.channel=*", "running.above=30", "channels.^a.*$.high=80"]
+    flags = [word for it in settings for word in ("--set", it)]
+    ran = cli("replay", "wall", "--out", "o", "--asset", "^unit$", *flags)
+    assert ran.code == 0, ran.err
+    assert "^a.*$" in {row["channels"] for row in read_csv("o/incidents.csv")}

@@ -1,6 +1,7 @@
 """A file that is too large for memory gives the same results. Here the limits are made small."""
 
 import gzip
+import io
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,8 @@ def save(way, path):
     if way == "parquet":
         table.write_parquet(path, row_group_size=700)
         return
+    if way == "units":
+        table = table.with_columns(pl.col("a", "c").cast(pl.String) + " °C")
     lines = table.select("time", pl.exclude("time")).write_csv().splitlines()
     lines[700], lines[1500] = "never,1,2,3,BF1", lines[1500] + ",1,2"
     lines[2500:2500] = ["", "2026-01-01T00:00:00.000,Bad Input,,3,BF2"]
@@ -47,7 +50,7 @@ def results(path, folder):
     return files, Totals.of(replayed), timeline, len(list(replayed.judged_pieces))
 
 
-@pytest.mark.parametrize("way", ["csv", "shuffled", "gzip", "parquet"])
+@pytest.mark.parametrize("way", ["csv", "shuffled", "gzip", "parquet", "units"])
 def test_pieces_on_disk_change_no_result(way, tmp_path, monkeypatch):
     save(way, tmp_path / "wall")
     *whole, one = results(tmp_path / "wall", tmp_path / "whole")
@@ -62,3 +65,14 @@ def test_pieces_on_disk_change_no_result(way, tmp_path, monkeypatch):
     assert one == 1 < many
     assert whole[1].incidents
     assert reader.read_table(tmp_path / "wall").spill._map is not None
+
+
+def test_cells_with_units_become_numbers_piece_by_piece(tmp_path, monkeypatch):
+    def read(*cells):
+        file = io.BytesIO("".join(f"{it};1\n" for it in cells).encode())
+        return body.Body(file, 0, ";", ["a", "b"], ["a", "b"], ",").read(spill.Spill())["a"]
+
+    monkeypatch.setattr(body, "PIECE_BYTES", 10)
+    cells = ["61,5 °C", "-3℃", "7", "", "Bad Input"]
+    assert repr(read(*cells).to_list()) == "[61.5, -3.0, 7.0, None, nan]"
+    assert read(*cells, "80 °F").dtype == pl.String  # for the refusal that names both
