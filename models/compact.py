@@ -25,6 +25,7 @@ from furnacewatch.models.arrays import (
 from furnacewatch.models.compact_fixed import decode_fixed
 
 MOST_DECIMALS = 12
+_MOST_ROWS = 255
 _DIGITS = 6
 _LARGEST = 1e15  # of a whole number, which a float still holds exactly
 _POWERS = 10.0 ** np.arange(MOST_DECIMALS + 1)
@@ -54,7 +55,7 @@ class Digits(NamedTuple):
 
 @dataclass(slots=True)
 class Compact:
-    rows: int  # at most 255
+    rows: int  # at most `_MOST_ROWS`
     headings: bytes
     steps: bytes
     wholes: bytes = b""  # only `decode_fixed` has them
@@ -78,6 +79,25 @@ class Compact:
         else:
             words = np.frombuffer(self.steps, np.uint32)
             _decode(headings, words, self.ranges, columns, out, start, self.rows)
+
+
+def compacted(values: Floats) -> list[Compact]:
+    """A table of rows x columns of any length, exactly as it is."""
+    digits = Digits.whole(values.shape[1])
+    for j, column in enumerate(values[:_MOST_ROWS].T.copy()):
+        found, digits.singles[j] = find_decimals(column)
+        digits.decimals[j] = max(found, 0)
+    starts = range(0, len(values), _MOST_ROWS)
+    return [Compact.of(values[at : at + _MOST_ROWS].T.copy(), digits) for at in starts]
+
+
+def expanded(parts: list[Compact], columns: Ints) -> Floats:
+    """Rows x these columns, of what `compacted` made."""
+    table, start = np.empty((len(columns), sum(it.rows for it in parts))), 0
+    for part in parts:
+        part.read(columns, table, start)
+        start += part.rows
+    return table.T.copy()
 
 
 @kernel

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from furnacewatch.models.arrays import Array, Floats, Ints, Singles, kernel
+from furnacewatch.models.arrays import Array, Flags, Floats, Ints, Singles, inlined, kernel
 from furnacewatch.models.columns import zeroed
 
 _LARGEST = 1e300
+_LANES = 128  # columns that are sorted together
 
 
 def medians(X: Array, axis: int = 0) -> Floats:
@@ -32,44 +33,60 @@ def _fill_middles(ordered: Array, middles: Floats) -> None:
 
 
 def medians_of_sets(table: Singles, sets: Ints, columns: Ints) -> Floats:
-    """Sets x columns: `medians` of the rows that each line of `sets` names. -1 names none."""
+    """Sets x columns: `medians` of the rows that each line of `sets` names.
+
+    A short set is filled up with a row that is all NaN.
+    """
     middles = np.empty((len(sets), len(columns)))
-    work = np.empty((sets.shape[1] + 1, len(columns)), np.float32)
-    _fill_middles_of_sets(table, sets, columns, work, middles)
+    together = max(_LANES // max(len(columns), 1), 1)
+    work = np.empty((sets.shape[1] + 1, together * len(columns)), np.float32)
+    _fill_middles_of_sets(table, sets, columns, together, work, middles.reshape(-1))
     return middles
 
 
 @kernel
 def _fill_middles_of_sets(
-    table: Singles, sets: Ints, columns: Ints, work: Singles, middles: Floats
+    table: Singles, sets: Ints, columns: Ints, together: int, work: Singles, middles: Floats
 ) -> None:
-    """Batcher's merge exchange (Knuth's algorithm 5.2.2M) sorts all the columns at once."""
-    counts = work[-1]
-    for at in range(len(sets)):
-        counts[:], n = 0, 0
-        for row in sets[at]:
-            for j in range(len(columns) if row >= 0 else 0):
-                value = table[row, columns[j]]
-                work[n, j] = value if value == value else np.inf
-                counts[j] += value == value
-            n += row >= 0
-        top = 1
-        while 2 * top < n:
-            top *= 2
-        p = top
-        while p:
-            q, r, d = top, 0, p
-            while d:
-                for i in range(n - d):
-                    for j in range(len(columns) if i & p == r else 0):
-                        a, b = work[i, j], work[i + d, j]
-                        work[i, j], work[i + d, j] = a if a < b else b, b if a < b else a
-                q, r, d = q // 2, p, q - p
-            p //= 2
-        for j in range(len(columns)):
+    """The columns of several sets are sorted side by side, with what is missing last."""
+    depth, width, counts = sets.shape[1], len(columns), work[-1]
+    for first in range(0, len(sets), together):
+        own = sets[first : first + together]
+        lanes = len(own) * width
+        counts[:] = 0
+        for n in range(depth):
+            line = work[n]
+            for at in range(len(own)):
+                row, cells = table[own[at, n]], line[at * width :]
+                for j in range(width):
+                    cells[j] = row[np.uint64(columns[j])]
+            for j in range(lanes):
+                counts[j] += np.float32(line[j] == line[j])
+                line[j] = line[j] if line[j] == line[j] else np.float32(np.inf)
+        _sort_lanes(work, depth, lanes)
+        for j in range(lanes):
             count = int(counts[j])
             low, high = work[max(count - 1, 0) // 2, j], work[count // 2, j]
-            middles[at, j] = np.float64(low) / 2 + high / 2 if count else np.nan
+            middles[first * width + j] = np.float64(low) / 2 + high / 2 if count else np.nan
+
+
+@inlined
+def _sort_lanes(work: Singles, depth: int, lanes: int) -> None:
+    """Batcher's merge exchange, as in Knuth's algorithm 5.2.2M. Its steps vectorise."""
+    top = 1
+    while 2 * top < depth:
+        top *= 2
+    p = top
+    while p:
+        q, r, d = top, 0, p
+        while d:
+            for i in range(depth - d):
+                lower, upper = work[i], work[i + d]
+                for j in range(lanes if i & p == r else 0):
+                    a, b = lower[j], upper[j]
+                    lower[j], upper[j] = a if a < b else b, b if a < b else a
+            q, r, d = q // 2, p, q - p
+        p //= 2
 
 
 def weighted_means(X: Floats, weights: Floats) -> Floats:
@@ -86,10 +103,8 @@ def weighted_means(X: Floats, weights: Floats) -> Floats:
 
 def against_peers(X: Floats, groups: Ints) -> Floats:
     """Each row less its group's median."""
-    relative = np.empty_like(X)
-    for group in np.unique(groups):
-        relative[groups == group] = X[groups == group] - medians(X[groups == group])
-    return relative
+    ids, own = np.unique(groups, return_inverse=True)
+    return np.asarray(X - _middles_of_groups(X, groups == ids[:, None])[0][own])
 
 
 def shared_by_peers(changes: Floats, groups: Ints) -> Floats:
@@ -97,12 +112,16 @@ def shared_by_peers(changes: Floats, groups: Ints) -> Floats:
 
     It takes three, since the median of two is half one's own.
     """
-    shared = np.zeros(changes.shape)
-    for own in (np.ones((1, len(groups)), bool), groups == np.unique(groups)[:, None]):
-        tables = np.where(own[:, :, None], changes, np.nan)  # sets of peers x rows x columns
-        known, sets = (tables == tables).sum(axis=1) >= 3, own.argmax(axis=0)
-        shared = np.where(known[sets], medians(tables, axis=1)[sets], shared)
-    return shared
+    ids, own = np.unique(groups, return_inverse=True)
+    middles, counts = _middles_of_groups(changes, groups == ids[:, None])
+    if (few := counts < 3).any():
+        middles = np.where(few, np.where(counts.sum(axis=0) >= 3, medians(changes), 0), middles)
+    return middles[own]
+
+
+def _middles_of_groups(X: Floats, members: Flags) -> tuple[Floats, Floats]:
+    """Groups x columns: the medians, and of how many values."""
+    return medians(np.where(members[:, None], X.T, np.nan), axis=2), members @ (1.0 * (X == X))
 
 
 def best_of_peers(X: Floats, groups: Ints) -> Ints:

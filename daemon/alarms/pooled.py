@@ -16,11 +16,13 @@ from furnacewatch.daemon.alarms.trail import ROWS, Trail
 from furnacewatch.models.arrays import Array, Floats, Ints, Singles
 from furnacewatch.models.columns import column_quantiles
 from furnacewatch.models.detect.norms import GAIN, STEP, Norms, Relations
+from furnacewatch.models.detect.spells import SPELL
 from furnacewatch.models.detect.statistics import LEVEL_NOW
 
 _TOGETHER_ROWS = 6  # spells that begin so close have one cause
 _LEVEL_ROWS, _WIDTH_ROWS = 8, 12  # of an incident, that show its level; that can show its spread
 _WIDER = 2.0  # times the old deviation, from which an accepted change is one of spread too
+_WHOLE_SPELL = np.dtype((np.void, SPELL.itemsize))
 
 
 class Recent(NamedTuple):
@@ -76,6 +78,10 @@ class MemberAlarms(Alarms):
         given = self.limits.any or state.outlook or self.knowledge
         return bool(given or state.limits.active or state.failures.active or state.clock.active)
 
+    def telling_run(self) -> int:
+        """How many outliers in a row can open or change an incident."""
+        return 1 if self.state.deviations.active else self.deviations.debounce.hits
+
     def trail(self) -> Trail:
         numbers, times, actual, expected = self.place.recent
         cells = numbers.argsort()[np.count_nonzero(numbers < 0) :]
@@ -113,6 +119,8 @@ class MemberDeviations(Deviations):
         rows, self._steps = stretch.rows, stretch.timing.steps
         arrays = scores.astype(np.float64), rows.actual[:, None], rows.expected
         self.follow(*arrays, stretch, span, WAITING[faults])
+        # What is left of a forgiven spell would differ with whether its row was ever followed.
+        self.state.spells.view(_WHOLE_SPELL)[self.state.spells["hits"] == 0] = b""
 
     def home_of(self, track: int, column: int, row: int) -> Episode | None:
         """The episode that has its channel, or else the latest that is broad, new or related."""

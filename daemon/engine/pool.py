@@ -29,7 +29,7 @@ from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.columns import zeroed
 from furnacewatch.models.detect import norm_scores
 from furnacewatch.models.detect.norm_scores import Eases, Judged, score_members
-from furnacewatch.models.detect.norms import STATISTICS, Relations
+from furnacewatch.models.detect.norms import RUN, STATISTICS, Relations
 from furnacewatch.models.detect.scores import TIMELY
 from furnacewatch.models.detect.sensors import Health
 from furnacewatch.models.stamps import NEVER
@@ -151,10 +151,7 @@ class PoolMembers(Members):
         )  # fmt: skip
         broken, unlearned = self._check_without_model(now, present, failed)
         empty = np.asarray((np.isnan(health.readings) | np.isnan(values[:, :watched])).all(axis=1))
-        self._score(now, uses_of(health, ticks.timely, unlearned, empty))
-        for slot, alarms in present.items():
-            if alarms.state.deviations.active:
-                self._follow(now, slot, count)
+        self._score(now, present, uses_of(health, ticks.timely, unlearned, empty))
         self._remember(now, present)
 
         leading, flagged = np.full(count, -1), out.rows > 1
@@ -184,35 +181,44 @@ class PoolMembers(Members):
                     flags[visit.own] = False if rows is None else rows
         return found[0], found[1]
 
-    def _score(self, now: Round, uses: Array) -> None:
-        """Each member's outliers are followed before anything changes that describes them."""
+    def _score(self, now: Round, present: dict[int, MemberAlarms], uses: Array) -> None:
+        """Each member's outliers are followed before anything changes that describes them.
+
+        Most are lone ones. Those open nothing, and are left out once a calm row has followed.
+        """
         watcher, count, row = self._watcher, len(uses), 0
         learning, untold = np.full(len(self._arrays), watcher.learning), self._flags()
         # A fault that was accepted as normal during a window would not be raised at its end.
         for name, slot in self._slots.items() if watcher.journal.maintenance.windows else ():
             learning[slot] &= not watcher.journal.maintenance.is_on(name)
         rows = now.health.sound, now.batch.times, now.ticks.elapsed, uses, now.slots
-        judging = watcher.model is not None
+        judging, telling = watcher.model is not None, np.ones(len(untold), np.int64)
+        telling[list(present)] = [it.telling_run() for it in present.values()]
         while row < count or untold.any():
-            row, why = self._run(rows, row, judging, learning, untold, now.out)
+            row, why = self._run(rows, row, judging, learning, untold, telling, now.out)
             waiting = untold.nonzero()[0]
             if why in (norm_scores.BLOCK_DUE, norm_scores.REVIEW_DUE):
                 waiting = now.slots[[row - (why == norm_scores.REVIEW_DUE)]]
             for slot in waiting.tolist():
                 visit, untold[slot] = self._follow(now, slot, row), False
+                telling[slot] = visit.alarms.telling_run()
                 if why == norm_scores.REVIEW_DUE:
                     stretch = self._stretch(now, visit)
                     visit.alarms.review(stretch, visit.followed - 1, learning[slot])
             if why == norm_scores.RENEWAL_DUE:
                 self._relations.renew()
+        straying = self._arrays.norms.planes[:, RUN].any(axis=1).tolist()
+        for slot, alarms in present.items():
+            if straying[slot] or alarms.state.deviations.active:
+                self._follow(now, slot, count)
 
     def _warm_up(self, slot: int, readings: Floats) -> None:
         """Learn rows that a member had before."""
-        count, row = len(readings), 0
+        count, row, telling = len(readings), 0, np.ones(len(self._arrays), np.int64)
         times, uses = np.zeros(count, np.int64), np.full(count, TIMELY, np.uint8)
         rows, out = (readings, times, times, uses, times + slot), Judged.blank(*readings.shape)
         while row < count:
-            row, why = self._run(rows, row, False, self._flags(), self._flags(), out)
+            row, why = self._run(rows, row, False, self._flags(), self._flags(), telling, out)
             if why == norm_scores.RENEWAL_DUE:
                 self._relations.renew()
 
@@ -226,12 +232,13 @@ class PoolMembers(Members):
         judging: bool,
         learning: Flags,
         untold: Flags,
+        telling: Ints,
         out: Judged,
     ) -> tuple[int, int]:
         eases = Eases(self._arrays.factors, self._tolerances)
         return score_members(
-            *rows, start, judging, self._settle, learning, untold, self._arrays.norms, eases,
-            self._relations, self._work, out,
+            *rows, start, judging, self._settle, learning, untold, telling, self._arrays.norms,
+            eases, self._relations, self._work, out,
         )  # fmt: skip
 
     def _visit(self, now: Round, slot: int) -> Visit:

@@ -14,16 +14,18 @@ from furnacewatch.daemon.live.progress import LABELS
 from furnacewatch.daemon.live.runtime import Runtime
 from furnacewatch.daemon.live.shard import Shard
 from furnacewatch.models.arrays import Flags, Floats, Ints
+from furnacewatch.models.compact import Compact, compacted, expanded
 
 
 class StoredRows(NamedTuple):
     times: Ints
     assets: list[str]
-    values: Floats
+    values: Floats  # without rows, unless they were stored by 0.3.0 or earlier
     texts: list[list[str | None]]
     names: tuple[str, ...]  # of the values, then of the texts
     backfill: Flags | None = None
     peaks: Floats | None = None
+    parts: list[Compact] | None = None  # the values, in a third of the bytes to write and to sync
 
 
 class Relay(Shard):
@@ -68,8 +70,9 @@ class Relay(Shard):
         assets = [batch.asset_names[code] for code in batch.assets.tolist()]
         layout = self.decoder.layout
         names = (*layout.channels, *layout.texts)
-        cells = batch.values, batch.texts.tolist()
-        return pack(StoredRows(batch.times, assets, *cells, names, batch.backfill, batch.peaks))
+        cells = batch.values[:0], batch.texts.tolist()
+        more = batch.backfill, batch.peaks, compacted(batch.values)
+        return pack(StoredRows(batch.times, assets, *cells, names, *more))
 
 
 def unpack_rows(runtime: Runtime, content: bytes, last: int, codes: dict[str, int]) -> Batch:
@@ -77,7 +80,7 @@ def unpack_rows(runtime: Runtime, content: bytes, last: int, codes: dict[str, in
 
     `codes` numbers the assets and gains the new ones, so that batches can be joined.
     """
-    times, assets, values, texts, names, backfill, peaks = unpack(content, StoredRows)
+    times, assets, values, texts, names, backfill, peaks, parts = unpack(content, StoredRows)
     layout, count = runtime.settings.layout(), len(times)
     # Matched by name, as the config may have changed since. The last column stands for any other.
     words = np.array([[*row, None] for row in texts], object)
@@ -86,8 +89,6 @@ def unpack_rows(runtime: Runtime, content: bytes, last: int, codes: dict[str, in
     columns = [numeric.get(name, -1) for name in layout.channels]
 
     def matched(cells: Floats) -> Floats:
-        if columns == list(range(cells.shape[-1])):
-            return cells
         blank = np.full((*cells.shape[:-1], 1), np.nan)
         return np.concatenate([cells, blank], axis=-1).take(columns, axis=-1)
 
@@ -96,7 +97,7 @@ def unpack_rows(runtime: Runtime, content: bytes, last: int, codes: dict[str, in
         times,
         own,
         list(codes),
-        matched(values),
+        matched(values) if parts is None else expanded(parts, np.array(columns, np.int64)),
         words[:, [textual.get(name, -1) for name in layout.texts]],
         np.zeros(count, np.int32),
         np.arange(last - count + 1, last + 1),

@@ -99,6 +99,7 @@ def score_members(
     settle_ms: int,
     learning: Flags,
     untold: Flags,
+    telling: Ints,
     norms: Norms,
     eases: Eases,
     relations: Relations,
@@ -107,8 +108,9 @@ def score_members(
 ) -> tuple[int, int]:
     """Score rows from `start` on. Returns the next row, and why it stopped there.
 
-    `learning` and `untold` are by member. The second is set for one that has had an outlier, which
-    the caller must describe before that member's norms change.
+    `learning`, `untold` and `telling` are by member. The last is the length from which a run of
+    outliers matters. `untold` is then set, and the caller must describe the run before that
+    member's norms change.
     """
     values, limits, implied, error = work[:STATISTICS], work[STATISTICS:-2], work[-2], work[-1]
     for row in range(start, len(readings)):
@@ -143,7 +145,8 @@ def score_members(
         out.settling[row] = settling and (score > 1 or not judged)
         out.unknown[row] = judged and not known
         if judged and known and not out.settling[row]:
-            out.rows[row], untold[member] = score, untold[member] or score > 1
+            out.rows[row] = score
+            untold[member] |= score > 1 and not follows
             _expect(level, planes[GAIN], implied, out.expected[row])
         else:
             scores[:] = NAN
@@ -151,6 +154,7 @@ def score_members(
             continue
         learns = learning[member] or not judged
         longest = _count_runs(scores, planes, sums)
+        untold[member] |= longest >= telling[member]
         if learns and known:
             _remember(values, norms.limits[member], planes, sums[LATEST], relations)
         now.rows, now.in_block = now.rows + 1, now.in_block + learns

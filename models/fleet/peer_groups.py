@@ -8,7 +8,6 @@ from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.columns import quantiles
 from furnacewatch.models.networks import Dense
 from furnacewatch.models.ranking import medians
-from furnacewatch.models.vectors import row_products
 
 _TAIL = 0.02
 
@@ -82,13 +81,11 @@ class Grouping:
 
     def assign(self, rows: Floats) -> Ints:
         """Each prepared row's group of highest posterior."""
-        latent = self.encoder(rows)
-        squares = [
-            (row_products(latent - mean, whitener) ** 2).sum(axis=1)
-            for mean, whitener in zip(self.means, self.whiteners, strict=True)
-        ]
+        apart = self.encoder(rows)[:, None, :] - self.means
+        # Not a matrix product, which rounds differently for each count of rows.
+        whitened = np.einsum("rgi,gij->rgj", apart, self.whiteners)
         heights = np.log(self.whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1) + self.log_weights
-        labels: Ints = (heights - np.column_stack(squares) / 2).argmax(axis=1)
+        labels: Ints = (heights - np.einsum("rgj,rgj->rg", whitened, whitened) / 2).argmax(axis=1)
         return labels
 
 

@@ -28,7 +28,9 @@ class Reports:
         back = np.arange(-min(counts.max(), latest or len(self)), 0)
         places = np.maximum(counts.cumsum()[:, None] + back, 0)
         sets = np.where(-back <= counts[:, None], order[places], -1)
-        return medians_of_sets(np.ascontiguousarray(self.values, np.float32), sets, columns)
+        table = np.full((len(self) + 1, len(columns)), np.nan, np.float32)
+        table[:-1] = self.values.take(columns, axis=1)
+        return medians_of_sets(table, sets, np.arange(len(columns)))
 
     def thinned(self, most: int, seed: int) -> "Reports":
         kept = np.sort(np.random.default_rng(seed).permutation(len(self))[:most])

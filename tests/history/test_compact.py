@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from furnacewatch.models.compact import Compact, Digits, find_decimals
+from furnacewatch.models.compact import Compact, Digits, compacted, expanded, find_decimals
 
 ODD = [np.nan, 0.0, 1e30, -1e300, 3276.7, 1e-9, 2.0**53, np.pi]
 
@@ -33,3 +33,14 @@ def test_a_slow_reading_takes_a_few_bits(sent_as):
     walk = 60 + np.random.default_rng(0).normal(0, 0.1, (96, 32)).cumsum(axis=0)
     table = walk.round(1).astype(sent_as).astype(np.float64)
     assert round_trip(table)[1] * 8 < 3.5 * table.size
+
+
+def test_a_long_table_comes_back_exactly():
+    random = np.random.default_rng(0)
+    values = random.normal(500, 20, (600, 5))
+    values[:, :3] = values[:, :3].round(3)
+    values[:, 1], values[300:, 2] = values[:, 1].astype(np.float32), 7
+    values[[5, 400, 401, 599], 0] = np.nan, np.inf, -1e300, 1 / 3
+    parts = compacted(values)
+    np.testing.assert_array_equal(expanded(parts, np.arange(5)), values)
+    assert np.isnan(expanded(parts, np.array([-1]))).all()

@@ -197,10 +197,10 @@ def test_a_furnace_keeps_its_norms_when_a_channel_is_dropped(group):
 def test_medians_of_sets_agree_with_those_of_each_set(depth):
     random = np.random.default_rng(depth)
     table = np.where(random.random((60, 9)) < 0.3, np.nan, random.normal(size=(60, 9)))
-    table, sets = table.astype(np.float32), random.integers(-1, 60, (40, depth))
-    padded = np.vstack([table, np.full(9, np.nan, np.float32)])[sets][:, :, [7, 0, 3]]
+    table, sets = table.astype(np.float32), random.integers(60, size=(40, depth))
+    tables = table[sets][:, :, [7, 0, 3]]
     found = medians_of_sets(table, sets, np.array([7, 0, 3]))
-    np.testing.assert_array_equal(found, medians(padded, axis=1))
+    np.testing.assert_array_equal(found, medians(tables, axis=1))
 
 
 def test_the_log_keeps_each_furnaces_latest_reports_through_a_change_of_size():

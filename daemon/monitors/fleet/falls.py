@@ -51,12 +51,15 @@ class Falls:
         renewed = np.full((len(active), len(self.settings.channels)), np.nan)
         stored = (renewed[0] if it.baseline is None else it.baseline for it in active)
         baselines = np.array([*stored]).take(columns, axis=1)
-        shared = shared_by_peers(recent - baselines, groups)
+        changes = np.hstack([recent - before, recent - baselines])
+        lately, shared = np.hsplit(shared_by_peers(changes, groups), 2)
         whole = comparable[:, None] >= span + period
         baselines = np.where(np.isnan(baselines) & whole, before - shared, baselines)
-        expected = np.array([before + shared_by_peers(recent - before, groups), baselines + shared])
-        losses = zeroed(np.array([-self.scoring.scores(recent - it) for it in expected]))
-        falls = losses / np.array([[self._limit(recent - it)] for it in (before, baselines)])
+        expected = np.array([before + lately, baselines + shared])
+        differences = np.vstack([recent - it for it in (*expected, before, baselines)])
+        scores = self.scoring.scores(differences).reshape(4, -1)
+        losses = zeroed(-scores[:2])
+        falls = losses / self._limits(scores[2:])
 
         # A fall must not become normal, so a baseline stands still while its furnace is below it.
         steps = zeroed(recent - expected[1]) * (falls[1] < _RECOVERED)[:, None] / _MEMORY
@@ -74,10 +77,11 @@ class Falls:
                     RANK_FALL, fall, self.scoring.names, costs, usual, recent[row], summary
                 )
                 self.journal.report(furnace.fall_key, now, found, asset=furnace.name)
-            elif fall < _RECOVERED:
+            elif fall < _RECOVERED and self.journal.open:
                 self.journal.close(furnace.fall_key, now)
 
-    def _limit(self, changes: Floats) -> float:
-        shifts = self.scoring.scores(changes)
-        scatter = 1.48 * medians(np.abs(shifts - medians(shifts))) if len(shifts) >= _CROWD else 0
-        return float(np.fmax(self.settings.fall, _FALL_SCATTERS * scatter))
+    def _limits(self, shifts: Floats) -> Floats:
+        """For each row of the furnaces' changes of score."""
+        scatter = 1.48 * medians(np.abs(shifts - medians(shifts, axis=1)[:, None]), axis=1)
+        least = _FALL_SCATTERS * scatter[:, None] * (shifts.shape[1] >= _CROWD)
+        return np.asarray(np.fmax(self.settings.fall, least))
