@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from furnacewatch.connectors.durations import written
 from furnacewatch.connectors.formats.settings import Format
+from furnacewatch.daemon.config.descriptions import descriptions
 from furnacewatch.daemon.config.kinds import KINDS, part
 from furnacewatch.daemon.config.loading import Config
 from furnacewatch.daemon.config.settings import MonitorSettings
@@ -101,7 +102,7 @@ def _settings(
     for name, field in section.model_fields.items():
         default = getattr(defaults, name) if defaults else _default_of(field)
         name = field.alias or name
-        meaning = " ".join((field.description or "").split())
+        meaning = " ".join(descriptions(section).get(name, "").split())
         block = _block_in(field.annotation)
         if not isinstance(default, BaseModel) or block is Format:
             yield prefix + name, ("required" if field.is_required() else _written(default), meaning)

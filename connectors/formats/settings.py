@@ -67,7 +67,7 @@ Dialect = Literal["opcua", "opcda", "sparkplug", "ignition", "boolean"]
 
 
 class _Block(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Grid(_Block):

@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel
 
 from furnacewatch.connectors.formats.settings import Format
+from furnacewatch.daemon.config.descriptions import descriptions
 from furnacewatch.daemon.config.loading import monitor_settings
 from furnacewatch.daemon.connect.draft import Draft
 from furnacewatch.daemon.connect.starter import offers
@@ -82,8 +83,7 @@ def _block(fields: dict[str, Any], section: type[BaseModel], indent: int) -> lis
     """Each setting under its own description."""
     lines = []
     for key, value in fields.items():
-        known = section.model_fields.get(key)
-        lines += _comment(known.description or "" if known else "", indent)
+        lines += _comment(descriptions(section).get(key, ""), indent)
         if key == "format" and isinstance(value, dict):
             lines += [" " * indent + "format:", *_block(value, Format, indent + 2)]
         else:
