@@ -207,9 +207,9 @@ class PoolMembers(Members):
                     visit.alarms.review(stretch, visit.followed - 1, learning[slot])
             if why == norm_scores.RENEWAL_DUE:
                 self._relations.renew()
-        straying = self._arrays.norms.planes[:, RUN].any(axis=1).tolist()
+        runs = self._arrays.norms.planes[:, RUN].max(axis=1).tolist()
         for slot, alarms in present.items():
-            if straying[slot] or alarms.state.deviations.active:
+            if runs[slot] or alarms.state.deviations.active:
                 self._follow(now, slot, count)
 
     def _warm_up(self, slot: int, readings: Floats) -> None:

@@ -70,9 +70,9 @@ class Relay(Shard):
         assets = [batch.asset_names[code] for code in batch.assets.tolist()]
         layout = self.decoder.layout
         names = (*layout.channels, *layout.texts)
-        cells = batch.values[:0], batch.texts.tolist()
-        more = batch.backfill, batch.peaks, compacted(batch.values)
-        return pack(StoredRows(batch.times, assets, *cells, names, *more))
+        cells, parts = (batch.values[:0], batch.texts.tolist()), compacted(batch.values)
+        rows = StoredRows(batch.times, assets, *cells, names, batch.backfill, batch.peaks, parts)
+        return pack(rows)
 
 
 def unpack_rows(runtime: Runtime, content: bytes, last: int, codes: dict[str, int]) -> Batch:
