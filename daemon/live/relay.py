@@ -16,6 +16,8 @@ from furnacewatch.daemon.live.shard import Shard
 from furnacewatch.models.arrays import Flags, Floats, Ints
 from furnacewatch.models.compact import Compact, compacted, expanded
 
+_POSTED_ROWS = 1000
+
 
 class StoredRows(NamedTuple):
     times: Ints
@@ -39,11 +41,13 @@ class Relay(Shard):
             self._format, layout = settings.format, settings.layout()
         super().__init__(runtime, role, number, topic, make_decoder(self._format, layout))
         self.outbox: list[inbox.Post] = []
+        self._batches: list[Batch] = []  # of rows, that are not in the outbox yet
 
     def feed(self, records: Records) -> None:
         super().feed(records)
         known, limit = self.decoder.crowding()
         if known > limit and (idle := self.decoder.idle_assets()):
+            self._post_rows()  # the assets' codes are about to change
             self.decoder = without(self.decoder, self._format, idle)
             self.decoder.assign(self.partitions)
 
@@ -55,16 +59,25 @@ class Relay(Shard):
                 for asset, label in labels_of(batch)
             ]
         else:
-            self.outbox.append(inbox.Post("", inbox.ROWS, self._pack_rows(batch), len(batch)))
+            self._batches.append(batch)
 
     def urgent(self) -> bool:
-        return bool(self.outbox)
+        return bool(self.outbox or self._batches)
 
     def save(self, connection: sa.Connection, *, final: bool) -> None:
         if self.dirty:
+            self._post_rows()
             inbox.post(connection, self.runtime.name, self.outbox)
             self.outbox = []
             self.end_checkpoint(connection, self.begin_checkpoint(connection))
+
+    def _post_rows(self) -> None:
+        if self._batches:
+            rows, self._batches = Batch.joined(self._batches), []
+            order = np.arange(len(rows)) if self.decoder.assembles else merged_by_time(rows)
+            for start in range(0, len(rows), _POSTED_ROWS):
+                part = rows.take(order[start : start + _POSTED_ROWS])
+                self.outbox.append(inbox.Post("", inbox.ROWS, self._pack_rows(part), len(part)))
 
     def _pack_rows(self, batch: Batch) -> bytes:
         assets = [batch.asset_names[code] for code in batch.assets.tolist()]
@@ -73,6 +86,18 @@ class Relay(Shard):
         cells, parts = (batch.values[:0], batch.texts.tolist()), compacted(batch.values)
         rows = StoredRows(batch.times, assets, *cells, names, batch.backfill, batch.peaks, parts)
         return pack(rows)
+
+
+def merged_by_time(rows: Batch) -> Ints:
+    """The order that interleaves the partitions by time, and keeps each one's own.
+
+    A backlog comes a partition at a time, so that the others' furnaces would seem to be silent.
+    """
+    reached = np.empty_like(rows.times)
+    for partition in np.unique(rows.partitions):
+        own = rows.partitions == partition
+        reached[own] = np.maximum.accumulate(rows.times[own])
+    return reached.argsort(kind="stable")
 
 
 def unpack_rows(runtime: Runtime, content: bytes, last: int, codes: dict[str, int]) -> Batch:

@@ -9,6 +9,7 @@ from furnacewatch.connectors.simulator.fleet import Fleet
 from furnacewatch.daemon.engine import pool
 from furnacewatch.daemon.engine.pipeline import Pipeline
 from furnacewatch.daemon.live import snapshots
+from furnacewatch.daemon.live.relay import merged_by_time
 from furnacewatch.models.fleet.log import Log
 from furnacewatch.models.ranking import medians, medians_of_sets
 from tests.monitors.harness import START, Driver, batch_of, differences, replay_arrays
@@ -191,6 +192,12 @@ def test_a_furnace_keeps_its_norms_when_a_channel_is_dropped(group):
     rows = group.rows(10, dust=9)
     driver.feed(batch_of(rows.values[:, 1:], rows.times, assets=NAMES * 10))
     assert [(it.asset, it.finding.channels) for it in group.items()] == [("A", ["dust"])]
+
+
+def test_a_backlogs_partitions_are_merged_by_time_and_each_keeps_its_order():
+    rows = batch_of(np.zeros(7), [1, 3, 2, 5, 2, 4, 6])
+    rows.partitions[4:] = 1
+    assert merged_by_time(rows).tolist() == [0, 4, 1, 2, 5, 3, 6]
 
 
 @pytest.mark.parametrize("depth", [1, 2, 7, 24, 33])

@@ -119,11 +119,11 @@ class Roster:
 
     def _has_stopped(self, furnace: Furnace, now: int) -> bool:
         """Whether it has missed many reports, by its own rhythm. A first one is taken as daily."""
+        if furnace.last_time is None or now - furnace.last_time <= _LEAST_SILENCE:
+            return furnace.last_time is None
         times = self.log.times[self.log.of(furnace.slot, _MISSED_REPORTS)].tolist()
-        if not times or now - times[-1] <= _LEAST_SILENCE:
-            return not times
         rhythm = median([later - it for it, later in pairwise(times)] or [DAY_MS])
-        return bool(now - times[-1] > _MISSED_REPORTS * rhythm)
+        return bool(now - furnace.last_time > _MISSED_REPORTS * rhythm)
 
     def reports(self, count: int | None = None) -> Reports:
         """The latest `count` rows of the furnaces that report, or all that are kept."""
