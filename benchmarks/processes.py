@@ -10,6 +10,7 @@ from tests.daemon_process import Daemon
 
 # OPENBLAS_CORETYPE, where a machine sets it, would hold a peer to an older processor's kernels.
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if "OPENBLAS" not in name}
+_ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 _ENVIRONMENT |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"], "1")
 # A small process in between, since a child counts its parent's memory in its own peak.
 _MEASURE = """

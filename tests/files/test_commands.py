@@ -1,6 +1,8 @@
 import csv
 import json
 import re
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -220,3 +222,13 @@ def test_names_that_polars_takes_for_patterns_are_names_like_any_other(cli, way)
     ran = cli("replay", "wall", "--out", "o", "--asset", "^unit$", *flags)
     assert ran.code == 0, ran.err
     assert "^a.*$" in {row["channels"] for row in read_csv("o/incidents.csv")}
+
+
+def test_replay_of_a_wide_table_has_no_decoder_to_compile(tmp_path):
+    write_wall(tmp_path / "wall.csv")
+    code = """import sys
+from furnacewatch.daemon.offline import loading, what_if
+from furnacewatch.daemon.offline.report import outputs, summary
+loading.load(sys.argv[1])[1].rows
+sys.exit("furnacewatch.connectors.formats.compiled" in sys.modules)"""
+    subprocess.run([sys.executable, "-c", code, tmp_path / "wall.csv"], check=True)
