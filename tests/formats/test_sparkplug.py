@@ -7,6 +7,7 @@ from pysparkplug._protobuf import Payload
 
 from furnacewatch.connectors.errors import InputError
 from furnacewatch.connectors.formats.assembly import births
+from furnacewatch.connectors.formats.assembly.metrics import Gathered
 from tests.formats.wire import MINUTE, START, Topic, interleaved, numbered, released_snapshot, sent
 
 
@@ -243,3 +244,23 @@ def test_recovery_repeats_every_row_and_reject_of_devices_with_late_and_old_metr
         ]
     assert set(again.rejects) == set(live.rejects)
     assert live.backfill
+
+
+def test_runs_of_aliased_floats_give_the_rows_and_rejects_that_protobuf_does(monkeypatch):
+    chance, records = np.random.default_rng(0), []
+    for step in range(600):  # three messages a frame; `c` stands only by its renewals
+        time = START + step * MINUTE // 3
+        aliases = chance.choice([0, 1, 3, 9], 2, p=[0.5, 0.3, 0.18, 0.02]).tolist()
+        sends = tuple(Metric(time, None, DataType.FLOAT, value=step, alias=it) for it in aliases)
+        records += [birth(step // 3, a=1.0, b=2.0, c=3.0, other=4.0)] * (step % 450 == 0)
+        records.append(record("DDATA", DData(time, 2, sends)))
+
+    def read(size):
+        topic = Topic("sparkplug", ("a", "b", "c")).read(numbered(records), size).wait()
+        return topic.rows, topic.sequence, topic.rejects
+
+    rows, _, rejects = fast = read(250)
+    monkeypatch.setattr(Gathered, "add_floats", lambda _, start, *_rest: start)
+    assert fast == read(7)
+    assert rejects
+    assert [row[-1] for row in rows] == [3] * 200

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import compress, count, repeat
-from typing import Any, NamedTuple
+from itertools import compress, count, groupby, pairwise, repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from furnacewatch.connectors.formats.assembly.messages import (
     part_named,
     read_messages,
 )
-from furnacewatch.connectors.formats.assembly.metrics import Gathered, alias_table
+from furnacewatch.connectors.formats.assembly.metrics import Aliases, Gathered, alias_table
 from furnacewatch.connectors.formats.assembly.waiting import (
     AT,
     KIND,
@@ -33,14 +33,14 @@ from furnacewatch.connectors.formats.assembly.waiting import (
 )
 from furnacewatch.connectors.formats.base import BadRecordError, Refusals, own_state
 from furnacewatch.connectors.formats.encodings.sparkplug import KINDS, Metrics, Topic, quality_code
-from furnacewatch.connectors.formats.encodings.sparkplug_floats import Floats, read_floats
+from furnacewatch.connectors.formats.encodings.sparkplug_floats import read_floats
 from furnacewatch.connectors.formats.quality import Quality
 from furnacewatch.connectors.formats.settings import Format
 from furnacewatch.connectors.formats.stamps import stamped
 from furnacewatch.connectors.formats.values import Memo, name_in, numbers
 from furnacewatch.connectors.packing import pack
 
-_METRICS_AT_ONCE, _MESSAGES_AT_ONCE = 8192, 256  # which then stay in the processor's cache
+_BYTES_AT_ONCE = 1 << 18  # of messages, whose metrics then stay in the processor's cache
 _MESSAGE_BYTES = 500  # what Python spends on a waiting message besides its payload
 _NODE_EVENTS = 32  # births and deaths that are kept for the devices that turn up later
 _Source = tuple[str, str, str]  # group, node and device
@@ -61,14 +61,6 @@ class _Stored:
     readings: int = 0  # 0.2.0 numbered these apart from the messages
 
 
-class _Aliases(NamedTuple):
-    """The slots of a device's metrics, for as long as its birth stands and knows no more names."""
-
-    birth: Birth
-    names: int
-    table: NDArray[np.int64]
-
-
 class SparkplugDecoder(Assembler):
     def __init__(self, format: Format, layout: Layout) -> None:
         super().__init__(format, layout)
@@ -84,7 +76,7 @@ class SparkplugDecoder(Assembler):
         self._slots: Memo[tuple[_Source, bytes | None], int] = Memo(
             self._slot, limits.REMEMBERED_TAGS
         )
-        self._aliases: dict[Topic, _Aliases] = {}
+        self._aliases: dict[Topic, Aliases] = {}
         self._clock_names: Memo[str, str] = Memo(lambda it: name_in(it) or "", limits.MAX_ASSETS)
         self._births = Births({})
         self._nodes: dict[str, _Node] = {}
@@ -174,46 +166,39 @@ class SparkplugDecoder(Assembler):
                 self._messages[clock] = rest
                 floors[clock] = min(floor, *(it.earliest for it in rest))
             due += sorted((it for it in messages if it.at < floor), key=_precedence)
-        self._message_bytes -= sum(map(_bytes, due))
-        for start in range(0, len(due), _MESSAGES_AT_ONCE):
-            rejects += self._read_all(due[start : start + _MESSAGES_AT_ONCE])
+        sizes = np.fromiter(map(_bytes, due), np.int64, len(due))
+        self._message_bytes -= int(sizes.sum())
+        starts = np.flatnonzero(np.diff(sizes.cumsum() // _BYTES_AT_ONCE, prepend=-1)).tolist()
+        for start, stop in pairwise([*starts, len(due)]):
+            rejects += self._read_all(due[start:stop])
         return floors, rejects
 
     def _read_all(self, messages: list[Message]) -> list[Reject]:
-        found, rejects = Gathered(), list[Reject]()
         floats = read_floats([it.payload for it in messages], self._frames.hold)
-        for message, span in zip(messages, floats.spans.tolist(), strict=True):
-            if not self._read_floats(message, floats, span, found):
-                try:
-                    self._read(message, found)
-                except BadRecordError as fault:
-                    found.faults.add(len(found.messages), fault.reason, fault.detail)
-                found.owners += [len(found.messages)] * (len(found.slots) - len(found.owners))
-            found.messages.append(message)
-            if len(found) >= _METRICS_AT_ONCE:
-                found, rejects = Gathered(), rejects + self._queue(found)
-        return rejects + self._queue(found)
+        found, fits = Gathered(messages, floats, self._frames.every), floats.spans[:, 0].tolist()
+        owner = 0
+        for topic, run in groupby(it.topic for it in messages):
+            stop = owner + len(list(run))
+            while owner < stop:
+                if fits[owner] and topic.kind.endswith("DATA"):
+                    owner = found.add_floats(owner, stop, self._aliases_of(topic))
+                if owner < stop:
+                    try:
+                        self._read(messages[owner], found)
+                    except BadRecordError as fault:
+                        found.faults.add(owner, fault.reason, fault.detail)
+                    found.owners += [owner] * (len(found.slots) - len(found.owners))
+                    owner += 1
+        return self._queue(found)
 
-    def _read_floats(
-        self, message: Message, floats: Floats, span: list[int], found: Gathered
-    ) -> bool:
-        """Add a data message's floats and its renewals, if its birth explains every alias."""
-        topic, (fits, earliest, first, stop) = message.topic, span
-        if not fits or not topic.kind.endswith("DATA"):
-            return False
-        if earliest < (birth := self._births.of(topic)).stamp:
-            return False
-        known = self._aliases.get(topic)
+    def _aliases_of(self, topic: Topic) -> Aliases:
+        birth, known = self._births.of(topic), self._aliases.get(topic)
         if not known or known.birth is not birth or known.names != len(birth.datatypes):
             watched, source = self._watched(topic, birth.datatypes), topic[1:]
             slots = {alias: self._slots[source, name] for alias, name in birth.names.items()}
-            known = _Aliases(birth, len(birth.datatypes), alias_table(slots, watched))
+            known = Aliases(birth, len(birth.datatypes), len(watched), alias_table(slots, watched))
             self._aliases[topic] = known
-        frame = message.at // self._frames.every
-        renewed = -1 if frame == birth.renewed else message.at  # as in `_renews`
-        if added := found.add_floats(floats, first, stop, known.table, renewed):
-            birth.renewed = frame
-        return added
+        return known
 
     def _read(self, message: Message, found: Gathered) -> None:
         """Add the message's metrics. An unknown alias is raised only after they are in."""

@@ -16,7 +16,7 @@ def varint(data: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
     for shift in range(0, 63, 7):
         if at >= end:
             break
-        byte, at = np.int64(data[at]), at + 1
+        byte, at = np.int64(data[np.uint64(at)]), at + 1
         value |= (byte & 0x7F) << shift  # type: ignore[assignment]
         if byte < 0x80:
             return value, at
@@ -26,6 +26,7 @@ def varint(data: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
 @compiled
 def little_endian(data: NDArray[np.uint8], at: int, end: int, size: int) -> tuple[int, int]:
     bits = 0
-    for byte in range(min(size, end - at)):
-        bits |= np.int64(data[at + byte]) << 8 * byte  # type: ignore[assignment]
+    for byte in range(8 if at + size <= end else 0):  # a loop of fixed length is unrolled
+        if byte < size:
+            bits |= np.int64(data[np.uint64(at + byte)]) << 8 * byte  # type: ignore[assignment]
     return bits, at + size

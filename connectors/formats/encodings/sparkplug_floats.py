@@ -45,14 +45,17 @@ def _metric(data: _Bytes, at: int, end: int, metrics: _Ints, row: int) -> bool:
     """Fill in its alias, stamp, and the size and bits of its value. Returns whether it fits."""
     alias, stamp, size, bits = -1, 0, 0, 0
     while at < end:
-        field, at = data[at], at + 1
-        if field in (_FLOAT, _DOUBLE):
-            size = 8 if field == _DOUBLE else 4
-            bits, at = little_endian(data, at, end, size)
-        elif field in (_ALIAS, _STAMP, _DATATYPE):
-            number, at = varint(data, at, end)
-            alias = number if field == _ALIAS else alias
-            stamp = number if field == _STAMP else stamp
+        field, at = data[np.uint64(at)], at + 1
+        if field == _ALIAS:
+            alias, at = varint(data, at, end)
+        elif field == _STAMP:
+            stamp, at = varint(data, at, end)
+        elif field == _DOUBLE:
+            size, (bits, at) = 8, little_endian(data, at, end, 8)
+        elif field == _FLOAT:
+            size, (bits, at) = 4, little_endian(data, at, end, 4)
+        elif field == _DATATYPE:
+            _, at = varint(data, at, end)
         else:
             return False
     metrics[0, row], metrics[1, row], metrics[2, row], metrics[3, row] = alias, stamp, size, bits
