@@ -78,6 +78,7 @@ class SparkplugDecoder(Assembler):
         )
         self._aliases: dict[Topic, Aliases] = {}
         self._clock_names: Memo[str, str] = Memo(lambda it: name_in(it) or "", limits.MAX_ASSETS)
+        self._data_clocks: dict[Topic, int] = {}  # of the devices that have sent data before
         self._births = Births({})
         self._nodes: dict[str, _Node] = {}
         self._devices = 0
@@ -94,6 +95,7 @@ class SparkplugDecoder(Assembler):
         tickets = self._restore(stored.assembler, [self._clock(it) for it in messages.values()])
         if tickets is None:
             return
+        self._data_clocks.clear()
         self._births, self._nodes = Births(stored.births), stored.nodes or {}
         if stored.nodes is None:
             self._upgrade(stored, tickets[:, [AT, SERIAL]].astype(np.int64).tolist())
@@ -119,8 +121,13 @@ class SparkplugDecoder(Assembler):
                 self._keep(copy)
 
     def _gather(self, poll: Records, refusals: Refusals) -> None:
-        places, messages = [], []
+        places, messages, codes = [], [], []
         for place, message in read_messages(self._format, self.layout, poll, refusals).items():
+            if (code := self._data_clocks.get(message.topic)) is not None:
+                places.append(place)
+                messages.append(message)
+                codes.append(code)
+                continue
             try:
                 deliveries = self._deliveries(message)
             except BadRecordError as fault:
@@ -128,11 +135,13 @@ class SparkplugDecoder(Assembler):
                 continue
             places += [place] * len(deliveries)
             messages += deliveries
+            codes += [self._clocks.code(self._clock(it)) for it in deliveries]
+            if message.topic.kind.endswith("DATA"):
+                self._data_clocks[message.topic] = codes[-1]
         # Each message goes by two times: its own, and that of its earliest metric.
         times = [time for it in messages for time in (it.stamp, it.earliest)]
-        codes = [self._clocks.code(self._clock(it)) for it in messages]
         clocks, tickets = np.array(codes, np.intp), new_readings(UNWATCHED, numbers(times), 0)
-        tickets[:, KIND] = np.repeat([STANDING * (not it.payload) for it in messages], 2)
+        tickets[:, KIND] = STANDING * np.repeat([not it.payload for it in messages], 2)
         self._admit(poll, np.array(places, np.intp).repeat(2), clocks.repeat(2), tickets, refusals)
         admitted = tickets[:, AT].astype(np.int64).reshape(-1, 2).tolist()
         for message, clock, (at, earliest) in zip(messages, codes, admitted, strict=True):
