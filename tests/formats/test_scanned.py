@@ -69,7 +69,10 @@ def test_any_json_is_scanned_as_the_library_reads_it(values, style):
     [
         ("tags", b'{"a": [1.5,-20,{"b":true},[]],"b":"x\\u00b0","d":{},"c":[null,false,1e3]}'),
         ("json", b'{"a":"\xc2\xb0C","b":[NaN, 0.1234567890123456789,-0]}'),
-        ("influx", 'w,f=BF1,b=x a=6.5,b=-2,炉=1e3,n=7i,q="O K",t=true 17\nw a=0 1\n'.encode()),
+        (
+            "influx",
+            'w,f=B\\=1,b\\,=x a=6.5,b=-2,炉=1e3,n=7i,q="O K",t=true 17\nw a=0 1\n'.encode(),
+        ),
     ],
 )
 def test_a_damaged_record_fares_as_with_the_library(preset, sound, monkeypatch):

@@ -1,8 +1,10 @@
 """The fast path for line protocol: a compiled loop writes plain lines as the JSON of their metrics.
 
-A record with anything else, such as an escape, a comment or a line without a stamp, is written as
-nothing, and so is left to the library.
+A record with anything else, such as an escaped quote, a comment or a line without a stamp, is
+written as nothing, and so is left to the library.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,16 +54,23 @@ def _write(word: _Bytes, out: _Bytes, to: int) -> int:
 
 
 @compiled
-def _name(text: _Bytes, at: int, out: _Bytes, to: int) -> tuple[int, int]:
+def _name(text: _Bytes, at: int, out: _Bytes, to: int, paired: bool) -> tuple[int, int]:
     """Write a name in quotes. Like the others, it returns the next place in the text and in `out`.
 
-    The first is -1 if the line is not plain.
+    The first is -1 if the line is not plain. Only a `paired` name, unlike a measurement's, may
+    have escapes.
     """
     out[np.uint64(to)], start, to = _QUOTE, at, to + 1
-    while _IN_A_NAME[text[np.uint64(at)]]:
+    while _IN_A_NAME[text[np.uint64(at)]] or (paired and _is_escape(text, at)):
+        at += text[np.uint64(at)] == _ESCAPE
         out[np.uint64(to)], at, to = text[np.uint64(at)], at + 1, to + 1
     out[np.uint64(to)] = _QUOTE
     return at if at > start else -1, to + 1
+
+
+@compiled
+def _is_escape(text: _Bytes, at: int) -> Any:
+    return text[np.uint64(at)] == _ESCAPE and text[at + 1] in (_COMMA, _EQUALS, _SPACE)
 
 
 @compiled
@@ -97,11 +106,13 @@ def _value(text: _Bytes, at: int, out: _Bytes, to: int) -> tuple[int, int]:
 def _pairs(text: _Bytes, at: int, out: _Bytes, to: int, fields: bool) -> tuple[int, int]:
     """Tags or fields, and the space after them."""
     while True:
-        at, to = _name(text, at, out, to)
+        at, to = _name(text, at, out, to, True)
         if at < 0 or text[np.uint64(at)] != _EQUALS:
             return -1, to
         out[np.uint64(to)] = _COLON
-        at, to = _value(text, at + 1, out, to + 1) if fields else _name(text, at + 1, out, to + 1)
+        at, to = (
+            _value(text, at + 1, out, to + 1) if fields else _name(text, at + 1, out, to + 1, True)
+        )
         if at < 0 or text[np.uint64(at)] != _COMMA:
             return at + 1 if at >= 0 and text[at] == _SPACE else -1, to
         out[np.uint64(to)], at, to = _COMMA, at + 1, to + 1
@@ -112,7 +123,7 @@ def _line(text: _Bytes, at: int, out: _Bytes, to: int) -> tuple[int, int]:
     """The tags are written twice, as `influx.parse_lines` has them."""
     if text[at] == _COMMENT or text[at] > 127:  # the library strips Unicode's spaces
         return -1, to
-    at, to = _name(text, at, out, _write(_NAME, out, to))
+    at, to = _name(text, at, out, _write(_NAME, out, to), False)
     if at < 0 or text[at] not in (_COMMA, _SPACE):
         return -1, to
     first = stop = to + 1
