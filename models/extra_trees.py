@@ -15,6 +15,7 @@ from furnacewatch.models.forest import Forest
 _LEAF = -2
 _at: Any = np.uint64  # an unsigned index needs no check for counting from the end
 _single: Any = np.float32
+_whole: Any = np.int32
 
 
 def grow_forest(
@@ -122,11 +123,20 @@ def _grow_tree(
 def _gather(
     columns: Singles, feature: int, rows: Ints, start: int, stop: int, readings: Singles
 ) -> tuple[float, float]:
-    low = high = columns[feature, rows[start]]
+    """Returns the least and the greatest. Only those of integers vectorise, hence the keys."""
+    column, keys = columns[feature], readings.view(np.int32)
     for i in range(start, stop):
-        readings[i] = reading = columns[_at(feature), _at(rows[i])]
-        low, high = reading if reading < low else low, reading if reading > high else high
-    return low, high
+        readings[i] = column[_at(rows[i])]
+    low = high = _key(keys[start])
+    for i in range(start, stop):
+        low, high = min(low, _key(keys[i])), max(high, _key(keys[i]))
+    return _whole(_key(low)).view(np.float32), _whole(_key(high)).view(np.float32)
+
+
+@inlined
+def _key(bits: Any) -> Any:
+    """Turns a float32's bits into an integer of the same order, and back."""
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
 @inlined

@@ -156,8 +156,12 @@ def _unchanged(entries: Floats, now: int) -> tuple[float, float]:
 
 @inlined
 def _decay(x: float) -> float:
-    """exp(-x). A summary takes a thousand, nearly all small enough for the series."""
-    return 1 - x * (1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24)))) if x < 0.1 else math.exp(-x)
+    """exp(-x) up to `_SPANS`, in a form that vectorises: a summary takes a thousand."""
+    x /= 256
+    decay = 1 - x * (1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24))))
+    for _ in range(8):
+        decay *= decay
+    return decay
 
 
 @kernel
@@ -165,8 +169,10 @@ def _summary(entries: Floats, now: int, work: Floats, out: Floats) -> float:
     """Fills in all but the age, and returns the hour of the newest assay."""
     hours, values, count = work[0], work[1], 0  # of the assays that stand, newest first
     for i in range(entries.shape[0] - 1, -1, -1):
-        hours[count], values[count] = entries[i, _TIME] / HOUR, entries[i, _VALUE]
+        hours[count], values[count] = entries[i, _TIME], entries[i, _VALUE]
         count += (entries[i, _FROM] < now) & (now <= entries[i, _UNTIL])
+    for i in range(count):
+        hours[i] /= HOUR
     out[:] = 0.0 if count else math.nan
     if count == 0:
         return math.nan
@@ -190,10 +196,15 @@ def _summary(entries: Floats, now: int, work: Floats, out: Floats) -> float:
 
 @inlined
 def _average(hours: Floats, values: Floats, count: int, time_constant: float) -> float:
-    total, weights, weight, rate = values[0], 1.0, 1.0, 1 / time_constant
-    for i in range(1, count):
-        if hours[0] - hours[i] >= _SPANS * time_constant:
-            break
-        weight *= _decay((hours[i - 1] - hours[i]) * rate)
+    within, beyond = 1, count  # by bisection, the assays that have a weight
+    while within < beyond:
+        middle = (within + beyond) // 2
+        if hours[0] - hours[middle] < _SPANS * time_constant:
+            within = middle + 1
+        else:
+            beyond = middle
+    total, weights, newest, rate = 0.0, 0.0, hours[0], 1 / time_constant
+    for i in range(within):
+        weight = _decay((newest - hours[i]) * rate)
         total, weights = total + weight * values[i], weights + weight
     return float(total / weights)

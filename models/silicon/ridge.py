@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from furnacewatch.models.silicon.examples import ForecastInputs
 
 _ASSAY_PENALTIES = (30.0, 100.0, 300.0, 1000.0)
 _MOVE_PENALTIES = (30.0, 100.0, 300.0, 1000.0, 3000.0)
-_FOLDS = 4
+_FOLDS, _PIECE_ROWS = 4, 512
 SCALING_ROWS = 2000  # enough to know a column's scale
 _LONGEST_GAP = 6.0  # hours
 _LEADING = np.array([0, 1, 2, 7, 8, 9])  # the three latest assays and three of the averages
@@ -71,12 +72,12 @@ class Ridge:
         scaler = Scaler.fit(terms[:: len(terms) // SCALING_ROWS + 1])
         # Calm spells count for more, since an upset would otherwise decide the fit.
         root = np.sqrt(scales.mean() / scales)
-        table = np.column_stack([np.ones(len(terms)), scaler(terms), change])
-        table *= root[:, None]
-        grams = [block.T @ block for block in np.array_split(table, _FOLDS)]
+        folds = zip(*(np.array_split(it, _FOLDS) for it in (terms, change, root)), strict=True)
+        grams = [_gram(scaler, *fold) for fold in folds]
         counts = [1, MOVES, terms.shape[1] - MOVES]
         whole = np.sum(grams, axis=0)
 
+        @cache
         def error(on_assays: float, on_moves: float) -> float:
             penalties = np.repeat([1.0, on_assays, on_moves], counts)
             solutions = (np.append(_solve(whole - gram, penalties), -1) for gram in grams)
@@ -92,6 +93,18 @@ class Ridge:
         effects = self.scaler(terms)
         effects *= self.weights
         return effects
+
+
+def _gram(scaler: Scaler, terms: Floats, change: Floats, root: Floats) -> Floats:
+    """Of the weighted rows of 1, the scaled terms and the change, in pieces that stay cached."""
+    gram = np.zeros((terms.shape[1] + 2,) * 2)
+    for start in range(0, len(terms), _PIECE_ROWS):
+        own = slice(start, start + _PIECE_ROWS)
+        table = np.ones((len(root[own]), len(gram)), np.float32)
+        table[:, 1:-1], table[:, -1] = scaler(terms[own]), change[own]
+        table *= root[own, None].astype(np.float32)
+        gram += table.T @ table
+    return gram
 
 
 def _solve(gram: Floats, penalties: Floats) -> Floats:
