@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import filelock
 import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from furnacewatch.connectors.errors import InputError
 
@@ -23,6 +25,7 @@ _DAEMON_LOCK = 0x66_75_72_6E  # PostgreSQL advisory lock
 # Advisory locks belong to the database, in which several stores may each have a schema.
 _OWN_KEYS = "(coalesce(hashtext(nullif(current_schema(), 'public')), 0)::bigint << 32)"
 _OLDEST_SQLITE = (3, 30)  # the first with FILTER in aggregates
+_MANY_ROWS = 100  # that are worth compiling a statement for
 _MOST_PARAMETERS = 500  # of one statement; SQLite before 3.32 takes 999
 _POSTGRES_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 30_000}  # the URL may set others
 # Behind PgBouncer each transaction may get another server connection, without prepared statements.
@@ -166,7 +169,24 @@ def upsert(
     """Insert rows, or update their columns. `unless_lower` names a column that only rises."""
     if rows:
         statement = _upsert(connection.dialect.name, table, tuple(rows[0]), unless_lower)
+        execute_many(connection, statement, rows)
+
+
+def execute_many(
+    connection: sa.Connection, statement: sa.Insert, rows: Sequence[Mapping[str, Any]]
+) -> None:
+    """`rows` fill every column that has a default. SQLAlchemy takes twice as long over a row as SQLite does."""
+    if connection.dialect.name != "sqlite" or len(rows) < _MANY_ROWS:
         connection.execute(statement, rows)
+        return
+    compiled = statement.compile(dialect=connection.dialect, column_keys=list(rows[0]))
+    assert isinstance(compiled, SQLCompiler)
+    columns = []
+    for name in compiled.positiontup or ():
+        convert = statement.table.c[name].type.bind_processor(connection.dialect)
+        cells = map(itemgetter(name), rows)
+        columns.append(map(convert, cells) if convert else cells)
+    connection.exec_driver_sql(compiled.string, list(zip(*columns, strict=True)))
 
 
 def insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from furnacewatch.connectors.durations import wall_millis
-from furnacewatch.connectors.store.database import add_to, in_parts, matching
+from furnacewatch.connectors.store.database import add_to, execute_many, in_parts, matching
 from furnacewatch.connectors.store.schema import inbox, inbox_heads
 
 LABEL, COMMAND, ROWS = "label", "command", "rows"
@@ -31,7 +31,7 @@ def post(connection: sa.Connection, monitor: str, items: Sequence[Post]) -> None
         rows.append(
             common | {"sequence": sequence, "asset": asset, "kind": kind, "content": content}
         )
-    connection.execute(inbox.insert(), rows)
+    execute_many(connection, inbox.insert(), rows)
 
 
 def head(connection: sa.Connection, monitor: str) -> int:
@@ -64,9 +64,15 @@ def awaited(connection: sa.Connection, monitor: str) -> set[str]:
 
 def stamp(connection: sa.Connection, monitor: str, seen_at: dict[int, int]) -> None:
     """Record where in its asset's stream each inbox item, by sequence, takes its place."""
-    if seen_at:
-        update = inbox.update().where(matching(inbox, monitor=monitor, sequence=sa.bindparam("at")))
-        connection.execute(update, [{"at": at, "seen_at": rows} for at, rows in seen_at.items()])
+    runs: list[dict[str, int]] = []  # of items that follow each other to the same place
+    for at, rows in seen_at.items():
+        if runs and (runs[-1]["last"], runs[-1]["seen_at"]) == (at - 1, rows):
+            runs[-1]["last"] = at
+        else:
+            runs.append({"first": at, "last": at, "seen_at": rows})
+    if runs:
+        own = inbox.c.sequence.between(sa.bindparam("first"), sa.bindparam("last"))
+        connection.execute(inbox.update().where(matching(inbox, monitor=monitor), own), runs)
 
 
 def pooled_rows(

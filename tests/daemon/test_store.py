@@ -310,3 +310,20 @@ def test_packed_state_comes_back_exactly_and_any_flipped_bit_is_noticed():
         damaged[place] ^= 1 << place % 8
         with pytest.raises(DamagedStateError):
             unpack(bytes(damaged), State)
+
+
+def test_many_rows_are_written_as_a_few_are(store):
+    changes = Changes()
+    for number in range(150):
+        Journal("wall", "BF1", changes).record("scored", str(number), number, {"si": number / 4})
+    for _ in range(2):
+        write(store, changes)
+    posts = [inbox.Post("BF1", inbox.LABEL, b"%d" % number) for number in range(150)]
+    with store.write() as connection:
+        inbox.post(connection, "wall", posts)
+        inbox.stamp(connection, "wall", {1: 7, 2: 7, 4: 7, 5: 9})
+        entries = connection.execute(sa.select(schema.entries.c.time, schema.entries.c.fields))
+        assert sorted(map(tuple, entries)) == [(it, {"si": it / 4}) for it in range(150)]
+        items = inbox.inbox_items(connection, "wall", 0, 150)
+    assert [it.content for it in items] == [it.content for it in posts]
+    assert [it.seen_at for it in items[:6]] == [7, 7, None, 7, 9, None]
