@@ -85,6 +85,8 @@ class Session:
             worked = self._step()
             if self._commit_is_due(now):
                 self.commit()
+                for subscription in self._subscriptions:
+                    subscription.use_held()
                 if now >= proven_at:
                     self._status.outage = None
             if worked:
@@ -133,12 +135,18 @@ class Session:
         self._committed_at = time.monotonic()
 
     def _step(self) -> bool:
-        worked, labels_behind = False, None
+        worked, labels_behind, labels_unstored = False, None, None
         for subscription in self._subscriptions:
             # When catching up, a monitor's rows wait for the labels that came while it was down.
-            worked |= subscription.step(read=labels_behind is not subscription.runtime)
+            # At any time, they wait for the commit that stores the labels read before them.
+            own = subscription.runtime
+            worked |= subscription.step(
+                read=labels_behind is not own, use=labels_unstored is not own
+            )
             if subscription.role == LABELS and subscription.is_behind():
-                labels_behind = subscription.runtime
+                labels_behind = own
+            if subscription.role == LABELS and any(it.urgent() for it in subscription.shards):
+                labels_unstored = own
         return worked
 
     def _tend(self) -> None:

@@ -91,14 +91,14 @@ class Subscription:
         status.lag[place] = self._reader.lag(self._offsets())
         status.partitions[place] = len(self._reader.assigned)
 
-    def step(self, *, read: bool = True) -> bool:
-        """Take one poll. True if there was work."""
+    def step(self, *, read: bool = True, use: bool = True) -> bool:
+        """Take one poll. True if there was work. Without `use`, its records wait for `use_held`."""
         worked = any([shard.step() for shard in self.shards])  # noqa: C419 (each must step)
         if not self.started:
             return worked
         waiting = set().union(*(shard.waiting() for shard in self.readers.values()))
         assigned = self._reader.assigned
-        self._reader.pause_only(assigned if self._retry or not read else waiting & assigned)
+        self._reader.pause_only(assigned if self._retry_reason or not read else waiting & assigned)
         records = self._reader.poll()
         if records:
             # A consumer reads on into a topic that was made anew, but never without a pause.
@@ -109,13 +109,21 @@ class Subscription:
         backlog = records is not None and len(records) > FEWEST_RECORDS // 2
         at_end = self._reader.at_end >= assigned
         self.caught_up = not backlog and (self.caught_up or at_end)
+        self._backlog_at = time.monotonic() if backlog else self._backlog_at
+        if use:
+            self._use(more=backlog)
+        return worked or records is not None
+
+    def use_held(self) -> None:
+        """After a commit. If they waited for a gap in the labels, there might never be one."""
+        if self._retry:
+            self._use(more=False)
+
+    def _use(self, *, more: bool) -> None:
         if self._retry and time.monotonic() >= self._retry_at:
             self._feed()
-        if backlog:
-            self._backlog_at = time.monotonic()
-        elif not self._more_is_coming():
+        if not more and not self._more_is_coming():
             self.flush()
-        return worked or records is not None
 
     def flush(self) -> None:
         for shard in self.readers.values():
@@ -153,6 +161,7 @@ class Subscription:
         self.readers = {at: shard for at, shard in self.readers.items() if shard not in leaving}
         self.pool = None if self.pool in leaving else self.pool
         self._retry = [(shard, records) for shard, records in self._retry if shard not in leaving]
+        self._retry_reason = self._retry_reason if self._retry else None
         for shard in leaving:
             shard.close()
 
