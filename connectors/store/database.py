@@ -175,7 +175,7 @@ def upsert(
 def execute_many(
     connection: sa.Connection, statement: sa.Insert, rows: Sequence[Mapping[str, Any]]
 ) -> None:
-    """`rows` fill every column that has a default. SQLAlchemy takes twice as long over a row as SQLite does."""
+    """For columns without defaults. SQLAlchemy takes twice as long over a row as SQLite does."""
     if connection.dialect.name != "sqlite" or len(rows) < _MANY_ROWS:
         connection.execute(statement, rows)
         return

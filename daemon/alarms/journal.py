@@ -1,6 +1,7 @@
 """What an asset has to tell: incidents, lifecycle events and series. Ids are deterministic."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ class Incident:
 
     def row(self) -> dict[str, Any]:
         """The columns of incidents.csv."""
-        finding = self.finding
+        finding, score = self.finding, self.finding.score
         return {
             "id": self.id,
             "asset": self.asset,
@@ -54,7 +55,7 @@ class Incident:
             "kind": finding.kind,
             "start": self.start,
             "end": self.end,
-            "peak_score": float(np.nan_to_num(finding.score)),
+            "peak_score": float(score if math.isfinite(score) else np.nan_to_num(score)),
             "channels": ";".join(finding.channels),
             "severity": finding.severity,
             "summary": finding.evidence.get("summary", ""),

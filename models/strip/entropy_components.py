@@ -1,7 +1,7 @@
 """Kernel entropy components (Jenssen, 2010): exact, or through Nystrom's approximation."""
 
-import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -88,11 +88,13 @@ def _project(
 
     `nearest` gets the logarithm of that. Landmarks run along the rows of `columns` and `weights`.
     """
+    bits: Any = work.view(np.int64)  # squares are ordered as their bits, whose least vectorises
     for row in range(len(X)):
         _fill_squares(X[row], columns, work)
-        least = math.inf
-        for i in range(len(work)):
-            least = work[i] if work[i] < least else least
+        lowest = bits[0]
+        for i in range(len(bits)):
+            lowest = min(lowest, bits[i])
+        least = float(np.int64(lowest).view(np.float64))
         nearest[row] = least / (-2 * sigma**2)
         _fill_gaussians(work, least, sigma)
         for component in range(len(weights)):

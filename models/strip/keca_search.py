@@ -168,7 +168,8 @@ class KecaSearch:
             return [self.sigma]
         squares = square_distances(rows, rows)[np.tri(len(rows), k=-1, dtype=bool)]
         apart = squares[squares > 1e-12 * (rows**2).sum(axis=1).max()]
-        median = float(np.sqrt(np.median(apart))) if len(apart) else 1.0
+        middle = len(apart) // 2
+        median = float(np.sqrt(np.partition(apart, middle)[middle])) if len(apart) else 1.0
         return [share * median for share in (_PAPER_WIDTHS if self.paper else _WIDTHS)]
 
     def _judge(

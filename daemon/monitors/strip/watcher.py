@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -38,7 +38,7 @@ from furnacewatch.models.ring import Ring
 from furnacewatch.models.strip.angular import separation
 from furnacewatch.models.strip.coils import NO_TEXT, Coils
 from furnacewatch.models.strip.keca_map import likelihood
-from furnacewatch.models.strip.screen import LEAST_COILS, Screen
+from furnacewatch.models.strip.screen import LEAST_COILS, Screen, Screening
 
 _COIL = 2  # of the text columns
 _COILS_PER_CLUSTER = 400  # that a retrain clusters
@@ -72,6 +72,25 @@ class _EarlierNames:
     homes: dict[int, list[int]] = field(default_factory=dict)
 
 
+class _Signs(NamedTuple):
+    """What the measures need of each coil's screening."""
+
+    novel: Flags
+    near: Flags
+    off_grade: Flags
+    declared: Flags
+    directions: Floats
+    labels: Ints
+
+    @classmethod
+    def of(cls, seen: Screening, boundary: float, rows: Flags | slice = slice(None)) -> "_Signs":
+        placed = seen.placed
+        flags = seen.scores.min(axis=1) > 1, placed.margins < boundary, seen.off_grade
+        return cls._make(
+            it[rows] for it in (*flags, seen.declared >= 0, placed.directions, placed.labels)
+        )
+
+
 class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
     memory_type, training_type, model_type = StripMemory, StripTraining, Screen
     columns: ClassVar[dict[str, ColumnType]] = {
@@ -92,6 +111,7 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
     }
     shares_stamps = True
     _contested: Sequence[tuple[Screen, Ints]] = ()  # the kept coils' clusters, until more come
+    _signs: Sequence[_Signs] = ()  # of the latest kept coils, as the serving model screened them
 
     def blank_memory(self) -> StripMemory:
         return StripMemory(Ring(self.settings.history), Ring(self.settings.history))
@@ -135,12 +155,16 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
         coils = self._recent(self.settings.drift.window)
         if not len(coils):
             return {}
-        seen = model.screen(coils)
+        kept = self._signs if model is self.model else []
+        if sum(len(it.labels) for it in kept) < len(coils):  # as after a restart
+            kept = [_Signs.of(model.screen(coils), self.settings.boundary)]
+        signs = _Signs._make(np.concatenate(it)[-len(coils) :] for it in zip(*kept, strict=True))
+        self._signs = [signs] if model is self.model else self._signs
         measures = {
-            "novelty_rate": (seen.scores.min(axis=1) > 1).mean(),
-            "boundary_rate": (seen.placed.margins < self.settings.boundary).mean(),
-            "off_grade_rate": seen.off_grade.mean() if (seen.declared >= 0).any() else None,
-            "angular_separation": separation(seen.placed.directions, seen.placed.labels),
+            "novelty_rate": signs.novel.mean(),
+            "boundary_rate": signs.near.mean(),
+            "off_grade_rate": signs.off_grade.mean() if signs.declared.any() else None,
+            "angular_separation": separation(signs.directions, signs.labels),
         }
         return {name: float(value) for name, value in measures.items() if value is not None}
 
@@ -184,7 +208,7 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
         budget = self.memory.budget
         seen = model.screen(self._recent(budget.window))
         budget.rebase(priorities_of(seen, self.settings.boundary))
-        self.model = model
+        self.model, self._signs = model, ()
 
     def inherit(self, earlier: Self, sources: Ints) -> None:
         """The coils are kept, so the next one starts a fit."""
@@ -214,6 +238,8 @@ class StripWatcher(Watcher[Settings, StripMemory, StripTraining, Screen]):
     def _screen(self, model: Screen, rows: Rows, coils: Coils, usable: Flags) -> None:
         assert self.alarms is not None
         seen = model.screen(coils)
+        if (learned := usable & rows.fresh).any():
+            self._signs = [*self._signs, _Signs.of(seen, self.settings.boundary, learned)]
         priorities = np.where(usable, priorities_of(seen, self.settings.boundary), np.nan)
         flagged = pick(self.memory.budget, priorities, self.settings.test_share)
         numbers = np.column_stack([np.take(model.ids, seen.placed.labels), flagged])
