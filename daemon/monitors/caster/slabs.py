@@ -152,6 +152,10 @@ class Slabs:
             _search(self.keys.cells, self.times.cells, first, stop, key, time) if self.keys else -1
         )
 
+    def would_know(self, time: int) -> bool:
+        """Whether a slab of this time would still be kept, had it been sent before."""
+        return not self.first or time >= self.times.item(self.first)
+
     def twins(self, key: int, time: int, first: int) -> list[Floats]:
         """The features of the slabs from this number on that have this key and time."""
         numbers = self.keys.find(key).tolist()

@@ -45,7 +45,6 @@ from furnacewatch.models.stamps import NEVER
 _RISK, _INSPECT = range(2)
 _SLAB, _DRIVERS, _NOTE = range(3)
 _MOST_UNFITTED = 1000
-_LATEST_QUEUED = DAY_MS  # a slab that is later than this has left the yard
 _RESULTS = {
     "joined": "Found its slab",
     "waiting": "Its slab has not come yet",
@@ -127,7 +126,7 @@ class CasterWatcher(LabelledWatcher[Settings, CasterMemory, CasterTraining, Cast
             memory.now = time if fresh else memory.now
             slabs.expire(memory.now)
             if row in stored:
-                timely.append(time >= memory.now - _LATEST_QUEUED)
+                timely.append(time >= memory.now - DAY_MS or slabs.would_know(time))
                 results += [(it, ids[row], time) for it in self._note(slabs.reach())]
         for _, label, now in labels:
             results += [(it, label.id, now) for it in self._join(label, now)]

@@ -37,6 +37,16 @@ def test_the_first_slab_after_a_long_stop_is_kept_and_so_is_a_late_one():
     assert line.taught == {10: True, 13: True}
 
 
+@pytest.mark.parametrize(("history", "queued"), [(5000, 1), (200, 0)])
+def test_a_slab_that_is_days_late_is_queued_unless_it_may_have_been_sent_before(history, queued):
+    line = Line(budget=0.2, history=history)
+    line.cast(400, labelled=True)
+    line.count += 2000
+    line.cast(5)
+    verdicts = line.driver.feed(batch_of([[0, 3]], [START + HOUR], ["late"]))
+    assert verdicts["inspect"].sum() == queued
+
+
 def test_one_wrong_stamp_costs_no_slab_and_no_waiting_label():
     line = Line()
     line.cast(10)
