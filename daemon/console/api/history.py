@@ -9,9 +9,11 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
 from furnacewatch.connectors.durations import DAY_MS, to_millis
+from furnacewatch.connectors.store import schema
+from furnacewatch.connectors.store.database import matching
 from furnacewatch.daemon.config.knowledge import NORMAL
 from furnacewatch.daemon.config.settings import MAX_CHANNELS, MonitorSettings
-from furnacewatch.daemon.console.api.plant import find_asset
+from furnacewatch.daemon.console.api.plant import find_asset, view_of
 from furnacewatch.daemon.console.api.shapes import Answer, Given, GivenTime, Name
 from furnacewatch.daemon.console.context import Console, Context
 from furnacewatch.daemon.engine.pipeline import POOL
@@ -94,7 +96,16 @@ def find_place(
         return row.asset, row.last_time or 0
     if asset is None:
         raise HTTPException(422, f"monitor {monitor} has several assets: name one")
-    return asset, find_asset(console, connection, monitor, POOL).last_time or 0
+    pool = find_asset(console, connection, monitor, POOL)
+    # One that has left the pool keeps its history, and has an event that says so.
+    told = sa.exists().where(matching(schema.events, monitor=monitor, asset=asset))
+    if not (
+        asset in view_of(connection, pool).get("members", ())
+        or (asset != POOL and connection.scalar(told.select()))
+        or asset in (pool_members(console, connection, monitor) or ())
+    ):
+        raise HTTPException(404, f"monitor {monitor} has seen no such asset")
+    return asset, pool.last_time or 0
 
 
 def locate(console: Context, connection: sa.Connection, monitor: str, span: Span) -> Place:
