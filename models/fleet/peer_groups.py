@@ -63,6 +63,19 @@ class Preparation:
         rows /= self.spans
         return rows
 
+    def unskewed(self, points: Floats) -> Floats:
+        """Prepared points, on a logarithmic scale in each column that is more Gaussian there.
+
+        Costs and emissions vary by factors, and their long tail would otherwise pass for a group.
+        """
+        values = self.lowest + self.spans * points
+        positive = (self.lowest > 0) & (values > 0).all(axis=0)
+        lowest = np.where(positive, self.lowest, 1)
+        logs = np.log(np.where(positive, values, 1) / lowest)
+        # Box and Cox's test: times their geometric mean, the logarithms compare with the values.
+        narrower = logs.std(axis=0) * lowest * np.exp(logs.mean(axis=0)) < values.std(axis=0)
+        return np.where(positive & narrower, logs / np.log1p(self.spans / lowest), points)
+
 
 @dataclass(slots=True)
 class Grouping:

@@ -57,7 +57,7 @@ class Method:
 
     def fit(self, reports: Reports, preparation: Preparation, seed: int) -> PeerModel:
         rows = reports.prepared(preparation)
-        groups, splits = self._group_furnaces(rows, reports.owners, seed)
+        groups, splits = self._group_furnaces(rows, reports.owners, preparation, seed)
         grouping, trials, chosen = Grouping.single(rows.shape[1]), [], None
         if groups.any():
             search = PeerSearch(rows, groups, self.latent, seed)
@@ -72,10 +72,13 @@ class Method:
         spreads = Scaler.fit(residuals).scale
         return PeerModel(preparation, grouping, centres, spreads, trials, chosen, splits=splits)
 
-    def _group_furnaces(self, rows: Floats, owners: Ints, seed: int) -> tuple[Ints, list[Split]]:
+    def _group_furnaces(
+        self, rows: Floats, owners: Ints, preparation: Preparation, seed: int
+    ) -> tuple[Ints, list[Split]]:
         """The group of each row's furnace, and the evidence for the count."""
         _, owners = np.unique(owners, return_inverse=True)
         points = Reports(rows, owners, []).usual(np.arange(rows.shape[1]), self.recent)
+        points = preparation.unskewed(points)
         if self.groups == 1 or len(points) < 2:
             return np.zeros(len(rows), np.int64), []
         if self.groups:

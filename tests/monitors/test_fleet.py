@@ -14,7 +14,9 @@ from furnacewatch.daemon.engine import pool
 from furnacewatch.daemon.engine.recording import Recording
 from furnacewatch.daemon.monitors.fleet import roster
 from furnacewatch.daemon.monitors.fleet.compare import compare
+from furnacewatch.daemon.monitors.fleet.model import fit
 from furnacewatch.daemon.monitors.plots import all_figures
+from furnacewatch.models.fleet.reports import Reports
 from tests.monitors.harness import START, Driver, batch_of, replay_arrays
 
 
@@ -113,6 +115,18 @@ def test_furnaces_of_one_population_are_one_group():
         driver = Driver({"kind": "fleet", "channels": fleet.indicators})
         assert sorted(driver.feed(hours(fleet, 50))["rank"][-24:]) == list(range(1, 25))
         assert "one population" in events(driver, "grouped")[0][1]
+
+
+def test_the_tail_of_one_lognormal_population_is_no_group():
+    config, found = {"kind": "fleet", "channels": list("abcdefghij"), "method": "pca"}, []
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        levels = np.outer(random.normal(size=24), random.normal(size=10))
+        levels = np.exp(levels + 0.3 * random.normal(size=levels.shape))
+        values = (levels * random.normal(1, 0.1, (48, 24, 10))).reshape(-1, 10)
+        reports = Reports(values, np.tile(np.arange(24), 48), [f"BF{it}" for it in range(24)])
+        found.append(len(fit(monitor_settings(config), reports, 0).grouping))
+    assert found == [1] * 10
 
 
 def test_groups_that_have_merged_are_given_up(fleet):
