@@ -1,4 +1,4 @@
-"""The figures of docs/fleet.md, all simulated: python -m benchmarks.fleet [PART...]."""
+"""The figures of docs/methods/fleet.md, all simulated: python -m benchmarks.fleet [PART...]."""
 
 import argparse
 import resource
