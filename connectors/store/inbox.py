@@ -76,12 +76,12 @@ def stamp(connection: sa.Connection, monitor: str, seen_at: dict[int, int]) -> N
 
 
 def pooled_rows(
-    connection: sa.Connection, monitor: str, after: int
+    connection: sa.Connection, monitor: str, after: int, most: int
 ) -> Sequence[sa.Row[*tuple[Any, ...]]]:
     query = sa.select(inbox.c.sequence, inbox.c.content).where(
         matching(inbox, monitor=monitor, kind=ROWS), inbox.c.sequence > after
     )
-    return connection.execute(query.order_by(inbox.c.sequence).limit(4)).all()
+    return connection.execute(query.order_by(inbox.c.sequence).limit(most)).all()
 
 
 def drop_pooled_rows(connection: sa.Connection, monitor: str, until: int) -> None:

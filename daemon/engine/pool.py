@@ -84,7 +84,9 @@ class PoolMembers(Members):
             slots = self._admit(batch.asset_names, batch.assets[span][done:])
             part = rows.cut(done, done + len(slots))
             first, done = span.start + done, done + len(slots)
-            seen, ticks = self._check_round(batch.take(slice(first, first + len(slots))), slots)
+            seen, ticks = self._check_round(
+                batch.take(slice(first, span.start + done)), slots, part
+            )
             late += self._pass_on(seen, ticks, part)
             unlearned[done - len(slots) : done] = self.unlearned
         self.unlearned = unlearned if unlearned.any() else None
@@ -130,13 +132,14 @@ class PoolMembers(Members):
             self.alarms.pop(name).end_all()
             del self._states[name], self._held[self._slots.pop(name)]
 
-    def _check_round(self, batch: Batch, slots: Ints) -> tuple[Checked, Ticks]:
+    def _check_round(self, batch: Batch, slots: Ints, rows: Rows) -> tuple[Checked, Ticks]:
         arrays, channels, count = self._arrays, self._channels, len(slots)
         read, watched = len(channels.names), len(channels)
         ticks, numbers = Ticks.blank(count), np.empty(count, np.int64)
         backfill, records = backfill_of(batch, slice(0, count)), self._watcher.shares_stamps
         tick_each(arrays.clocks, slots, batch.times, backfill, records, numbers, ticks)
-        health, out = Health.blank(count, read, watched), Judged.blank(count, watched)
+        health = Health.blank(count, read, 0)._replace(readings=rows.values, sound=rows.sound)
+        out = Judged.blank(count, watched)
         now = Round(batch, slots, numbers, ticks, health, out, {})
         present = {slot: self._held[slot] for slot in np.unique(slots).tolist()}
         for slot in present if channels.formulas else ():
@@ -150,7 +153,8 @@ class PoolMembers(Members):
             failed, health,
         )  # fmt: skip
         broken, unlearned = self._check_without_model(now, present, failed)
-        empty = np.asarray((np.isnan(health.readings) | np.isnan(values[:, :watched])).all(axis=1))
+        empty = np.isnan(health.readings[:, 0] + values[:, 0])  # few rows need a look at the rest
+        empty[empty] = np.isnan(health.readings[empty] + values[empty, :watched]).all(axis=1)
         self._score(now, present, uses_of(health, ticks.timely, unlearned, empty))
         self._remember(now, present)
 

@@ -7,6 +7,8 @@ from furnacewatch.daemon.live.asset_shard import AssetShard
 from furnacewatch.daemon.live.progress import Progress
 from furnacewatch.daemon.live.relay import unpack_rows
 
+_POSTS = 4  # that are judged together
+
 
 class Pool(AssetShard):
     _more = True
@@ -18,14 +20,14 @@ class Pool(AssetShard):
             return False
         with self.runtime.store.read() as connection:
             after = self.progress.offsets.get(0, 0)
-            stored = inbox.pooled_rows(connection, self.runtime.name, after)
+            stored = inbox.pooled_rows(connection, self.runtime.name, after, _POSTS)
         codes: dict[str, int] = {}
         for last, content in stored:
             self.progress.offsets[0], self.dirty = last, True
             self.take(unpack_rows(self.runtime, content, last, codes))
         self.flush()
-        self._more = bool(stored)
-        return self._more
+        self._more = len(stored) == _POSTS
+        return bool(stored)
 
     def committed(self) -> None:
         super().committed()

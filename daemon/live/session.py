@@ -91,6 +91,8 @@ class Session:
                     self._status.outage = None
             if worked:
                 worked_at = time.monotonic()
+            elif any(it.urgent() for it in self._shards()):
+                time.sleep(_LONGEST_NAP)  # what it has read waits for the commit anyway
             else:
                 time.sleep(min(max((now - worked_at) / 10, _SHORTEST_NAP), _LONGEST_NAP))
         return None

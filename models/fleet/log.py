@@ -31,7 +31,7 @@ class Log:
             )
         self.totals[slot], self.kept[slot] = total, 0
 
-    def append(self, slots: Ints, times: Ints, values: Singles, votes: Ints) -> None:
+    def append(self, slots: Ints, times: Ints, values: Array, votes: Ints) -> None:
         # Powers of two make the stored size independent of how the rows were batched.
         counts = np.bincount(slots, minlength=len(self.totals))
         depth = min(_power_of_two(int((self.totals + counts).max(initial=1))), self.capacity)

@@ -26,7 +26,7 @@ class Furnace:
     heard: bool = False  # since the last roll call, so that a slow clock is not taken for silence
     silent: bool = False
     # As of the latest ranking:
-    usual: Floats | None = None  # each indicator's median over the period
+    usual: Floats | None = None  # the period's median of each indicator that is in use
     group: int | None = None
     grouped_at: int = 0  # its row count when it entered the group
     score: float | None = None

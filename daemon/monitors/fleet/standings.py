@@ -23,6 +23,11 @@ class Standings:
     def __init__(self, settings: Settings, model: PeerModel, journal: Journal) -> None:
         self.settings, self.model, self.journal = settings, model, journal
         self._scoring = Scoring(settings, model.spreads)
+        used = np.isin(list(settings.channels), list(settings.weights()))
+        used[model.preparation.columns] = True
+        if (tonnage := settings.tonnage_column()) is not None:
+            used[tonnage] = True
+        self._used = used.nonzero()[0]  # the indicators that group, rank or weight the furnaces
 
     def update(self, roster: Roster, now: int) -> None:
         period, log = self.settings.period, roster.log
@@ -31,7 +36,8 @@ class Standings:
         if not active:
             return
         lines = log.last(slots_of(active), period)
-        recent = medians_of_sets(log.values, lines, np.arange(log.values.shape[1]))
+        recent = np.full((len(active), log.values.shape[1]), np.nan)
+        recent[:, self._used] = medians_of_sets(log.values, lines, self._used)
         groups, staying = self._place(active, log, lines, recent, now)
         ranked = recent.take(self._scoring.columns, axis=1)
         scores = self._scoring.scores(against_peers(ranked, groups))

@@ -24,7 +24,7 @@ from furnacewatch.daemon.monitors.fleet.roster import Roster, note_places
 from furnacewatch.daemon.monitors.fleet.settings import PERIODS_KEPT, RANK_FALL, Settings
 from furnacewatch.daemon.monitors.fleet.standings import Standings
 from furnacewatch.daemon.monitors.fleet.tables import peer_map, ranking_tables
-from furnacewatch.models.arrays import Floats, Ints, Singles, dense
+from furnacewatch.models.arrays import Floats, Ints, dense
 from furnacewatch.models.clustering.membership import ids_by_members
 from furnacewatch.models.clustering.separation import calinski_harabasz
 from furnacewatch.models.fleet.peer_model import PeerModel, silhouette_of
@@ -35,7 +35,6 @@ _RANKING_MILLIS = 6 * HOUR_MS  # rankings are renewed this often, or sooner when
 _RENEWAL = 3  # times the history is replaced before a refit, since seasons move the groups
 _WINDOW_ROWS = 20  # of each furnace, at least, in a window on which the model is measured
 _ACCEPTING = ("false_alarm", "new_normal")
-_LARGEST = 1e30  # fits a single-precision ring
 # The share of the incumbent's silhouette that a challenger needs. Splitting two close groups
 # lowers it, and the fit has already found each of the challenger's groups to stand apart.
 _NEEDED, _NEEDED_WHEN_FINER = 0.98, 0.7
@@ -235,9 +234,10 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
         rows.scores[rows.states != MONITORING] = np.nan
 
         learned = (rows.fresh & (slots >= 0)).nonzero()[0]
-        values, slots = rows.values[learned], slots[learned]
+        values = rows.values if len(learned) == len(rows) else rows.values[learned]
+        slots = slots[learned]
         votes = self.model.votes(values, usual, slots) if self.model else 0 * slots
-        log.append(slots, rows.times[learned], _singles(values), votes)
+        log.append(slots, rows.times[learned], values, votes)
         self.memory.rows += len(learned)
         for it in roster.furnaces.values() if self._has_places else ():
             if len(own := learned[slots == it.slot]):
@@ -283,10 +283,6 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
         roster, period = self.memory.roster, self.settings.period
         reporting = (it for it in roster.furnaces.values() if not it.silent)
         return [it.name for it in reporting if roster.kept(it) >= period]
-
-
-def _singles(values: Floats) -> Singles:
-    return values.clip(-_LARGEST, _LARGEST).astype(np.float32)
 
 
 WATCHER = FleetWatcher
