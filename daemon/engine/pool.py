@@ -211,7 +211,7 @@ class PoolMembers(Members):
                     visit.alarms.review(stretch, visit.followed - 1, learning[slot])
             if why == norm_scores.RENEWAL_DUE:
                 self._relations.renew()
-        runs = self._arrays.norms.planes[:, RUN].max(axis=1).tolist()
+        runs = self._arrays.norms.planes[:, RUN].sum(axis=1).tolist()
         for slot, alarms in present.items():
             if runs[slot] or alarms.state.deviations.active:
                 self._follow(now, slot, count)

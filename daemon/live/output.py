@@ -28,9 +28,10 @@ def send_verdicts(runtime: Runtime, verdicts: Verdicts) -> None:
     batch, rows, monitor = verdicts.batch, verdicts.rows, runtime.name
     starts = np.flatnonzero(np.diff(batch.assets, prepend=-1))
     lengths = np.diff(starts, append=len(batch))
-    names = [batch.asset_names[code] for code in batch.assets[starts].tolist()]
+    codes, owners = np.unique(batch.assets[starts], return_inverse=True)  # a pool's rows alternate
+    names = [batch.asset_names[code] for code in codes.tolist()]
     labels = np.array([(it, it.encode(), f"{monitor}:{it}:") for it in names], object)
-    assets, keys, prefixes = np.repeat(labels.T, lengths, axis=1)
+    assets, keys, prefixes = np.repeat(labels[owners].T, lengths, axis=1)
     # Assets are mostly scanned together, so each time is turned into objects only once.
     times, places = np.unique(batch.times, return_inverse=True)
     stamps = np.fromiter(map(repr, times.tolist()), object, len(times))

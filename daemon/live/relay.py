@@ -108,7 +108,9 @@ def unpack_rows(runtime: Runtime, content: bytes, last: int, codes: dict[str, in
     times, assets, values, texts, names, backfill, peaks, parts = unpack(content, StoredRows)
     layout, count = runtime.settings.layout(), len(times)
     # Matched by name, as the config may have changed since. The last column stands for any other.
-    words = np.array([[*row, None] for row in texts], object)
+    words = np.full((count, len(names) - values.shape[1] + 1), None)
+    if words.shape[1] > 1:
+        words[:, :-1] = texts
     numeric = {name: at for at, name in enumerate(names[: values.shape[1]])}
     textual = {name: at for at, name in enumerate(names[values.shape[1] :])}
     columns = [numeric.get(name, -1) for name in layout.channels]

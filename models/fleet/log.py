@@ -7,6 +7,7 @@ import numpy as np
 from furnacewatch.models.arrays import Array, Ints, Singles, kernel
 
 BLANK = 0  # the line that stands for no report
+_MORE_LINES = 4096  # by which a large table grows
 
 
 @dataclass(slots=True)
@@ -26,13 +27,12 @@ class Log:
     def open(self, slot: int, total: int = 0) -> None:
         """Empty a slot, or add the next. Its reports are numbered from `total`."""
         if slot == len(self.totals):
-            self.lines, self.totals, self.kept = (
-                _grown(it, slot + 1) for it in (self.lines, self.totals, self.kept)
-            )
+            self.lines = np.pad(self.lines, ((0, 1), (0, 0)))
+            self.totals, self.kept = np.append(self.totals, 0), np.append(self.kept, 0)
         self.totals[slot], self.kept[slot] = total, 0
 
     def append(self, slots: Ints, times: Ints, values: Array, votes: Ints) -> None:
-        # Powers of two make the stored size independent of how the rows were batched.
+        # Round sizes make the stored size independent of how the rows were batched.
         counts = np.bincount(slots, minlength=len(self.totals))
         depth = min(_power_of_two(int((self.totals + counts).max(initial=1))), self.capacity)
         if depth > self.lines.shape[1]:
@@ -43,9 +43,10 @@ class Log:
         if len(self.times) == 1:
             self.values = np.full((1, values.shape[1]), np.nan, np.float32)
         if self.used > len(self.times):
-            self.values, self.times, self.votes = (
-                _grown(it, _power_of_two(self.used)) for it in (self.values, self.times, self.votes)
-            )
+            length = min(_power_of_two(self.used), -(-self.used // _MORE_LINES) * _MORE_LINES)
+            # In place, since a copy of a large table is slow. No view of one is ever given out.
+            for table in (self.values, self.times, self.votes):
+                table.resize((length, *table.shape[1:]), refcheck=False)
         self.values[taken], self.times[taken], self.votes[taken] = values, times, votes
 
     def last(self, slots: Ints, count: int, within: Ints | None = None) -> Ints:
@@ -81,12 +82,6 @@ class Log:
 
 def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
-
-
-def _grown(table: Array, length: int) -> Array:
-    grown = np.zeros((length, *table.shape[1:]), table.dtype)
-    grown[: len(table)] = table
-    return grown
 
 
 @kernel

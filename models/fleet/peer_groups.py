@@ -8,6 +8,7 @@ from furnacewatch.models.arrays import Array, Flags, Floats, Ints
 from furnacewatch.models.columns import quantiles
 from furnacewatch.models.networks import Dense
 from furnacewatch.models.ranking import medians
+from furnacewatch.models.vectors import row_products
 
 _TAIL = 0.02
 
@@ -94,9 +95,9 @@ class Grouping:
 
     def assign(self, rows: Floats) -> Ints:
         """Each prepared row's group of highest posterior."""
-        apart = self.encoder(rows)[:, None, :] - self.means
-        # Not a matrix product, which rounds differently for each count of rows.
-        whitened = np.einsum("rgi,gij->rgj", apart, self.whiteners)
+        whitened = row_products(self.encoder(rows), np.hstack(list(self.whiteners)))
+        centres = np.einsum("gi,gij->gj", self.means, self.whiteners)
+        whitened = whitened.reshape(len(rows), *centres.shape) - centres
         heights = np.log(self.whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1) + self.log_weights
         labels: Ints = (heights - np.einsum("rgj,rgj->rg", whitened, whitened) / 2).argmax(axis=1)
         return labels

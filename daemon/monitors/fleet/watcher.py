@@ -20,7 +20,7 @@ from furnacewatch.daemon.engine.watcher import (
     Watcher,
 )
 from furnacewatch.daemon.monitors.fleet.model import describe, fit
-from furnacewatch.daemon.monitors.fleet.roster import Roster, note_places
+from furnacewatch.daemon.monitors.fleet.roster import Roster, note_places, slots_of
 from furnacewatch.daemon.monitors.fleet.settings import PERIODS_KEPT, RANK_FALL, Settings
 from furnacewatch.daemon.monitors.fleet.standings import Standings
 from furnacewatch.daemon.monitors.fleet.tables import peer_map, ranking_tables
@@ -225,9 +225,10 @@ class FleetWatcher(Watcher[Settings, FleetMemory, Reports, PeerModel]):
         # By slot. The last line is for the rows that have none.
         standings = np.full((len(log.totals) + 1, 2), np.nan)
         usual = np.full((len(standings), rows.values.shape[1]), np.nan)
-        for it in roster.furnaces.values() if self.model else ():
-            if it.group is not None:
-                standings[it.slot], usual[it.slot] = (it.group, it.rank or np.nan), it.usual
+        if self.model and (known := [f for f in roster.furnaces.values() if f.group is not None]):
+            own = slots_of(known)
+            standings[own] = [(it.group, it.rank or np.nan) for it in known]
+            usual[own] = [it.usual for it in known]
         rows.numbers[:] = standings[slots]
         ungrouped = (rows.states == MONITORING) & np.isnan(rows.numbers[:, 0])
         rows.states[ungrouped] = WARMING_UP
