@@ -8,6 +8,7 @@ from furnacewatch.models.arrays import Array, Ints, Singles, kernel
 
 BLANK = 0  # the line that stands for no report
 _MORE_LINES = 4096  # by which a large table grows
+_MOST_ROOM = 32  # times its length, so that it is seldom copied
 
 
 @dataclass(slots=True)
@@ -44,9 +45,10 @@ class Log:
             self.values = np.full((1, values.shape[1]), np.nan, np.float32)
         if self.used > len(self.times):
             length = min(_power_of_two(self.used), -(-self.used // _MORE_LINES) * _MORE_LINES)
-            # In place, since a copy of a large table is slow. No view of one is ever given out.
-            for table in (self.values, self.times, self.votes):
-                table.resize((length, *table.shape[1:]), refcheck=False)
+            room = min(len(self.totals) * self.capacity + _MORE_LINES, _MOST_ROOM * length)
+            self.values, self.times, self.votes = (
+                _grown(it, length, room) for it in (self.values, self.times, self.votes)
+            )
         self.values[taken], self.times[taken], self.votes[taken] = values, times, votes
 
     def last(self, slots: Ints, count: int, within: Ints | None = None) -> Ints:
@@ -82,6 +84,15 @@ class Log:
 
 def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
+
+
+def _grown(table: Array, length: int, room: int) -> Array:
+    """The start of a longer table, whose rest takes no memory yet and is not stored."""
+    whole = table.base
+    if not isinstance(whole, np.ndarray) or len(whole) < length:
+        whole = np.zeros((max(room, length), *table.shape[1:]), table.dtype)
+        whole[: len(table)] = table
+    return whole[:length]
 
 
 @kernel
