@@ -99,7 +99,7 @@ class MemberAlarms(Alarms):
 
     def _learned_parts(self) -> tuple["MemberDeviations", Learning]:
         deviations = MemberDeviations(self.state, self.channels, self.journal, self.place)
-        return deviations, MemberLearning(self.state.adjustments, deviations, self.place.norms)
+        return deviations, MemberLearning(self.state.adjustments, deviations, self.place)
 
     def _adjust(self) -> None:
         self.place.factors[:], self.place.bounds[:] = (
@@ -148,9 +148,9 @@ class MemberDeviations(Deviations):
 
 
 class MemberLearning(Learning):
-    def __init__(self, adjustments: list[Adjustment], deviations: Deviations, norms: Norms) -> None:
+    def __init__(self, adjustments: list[Adjustment], deviations: Deviations, place: Place) -> None:
         super().__init__(adjustments, deviations)
-        self.norms = norms
+        self.norms, self._relations = place.norms, place.relations
 
     def _settled(self) -> int:
         return int(self.norms.progress["settles_at"][0])
@@ -169,6 +169,12 @@ class MemberLearning(Learning):
             low, high = column_quantiles(own, 0.16, 0.84)[:, 0]
             if len(own) >= _WIDTH_ROWS and (high - low) / 2 > _WIDER * widths[j]:
                 norms.widen(j, (high - low) / 2)
+        if moved := list(made.steps):
+            widths = norms.width()
+            misfit = self._relations.misfit((readings - norms.level) / widths, moved)
+            for j, step in zip(moved, (misfit * widths[moved]).tolist(), strict=True):
+                made.steps[j] += step
+                norms.move(j, step)
         return self._moves(made.steps)
 
     def _take_back(self, made: Adjustment, now: int) -> None:

@@ -13,6 +13,7 @@ from furnacewatch.models.detect.norms import (
     COUNT,
     FIRST_READINGS,
     FIRST_STATISTIC,
+    FLAT,
     GAIN,
     LATEST,
     LEARNED,
@@ -62,6 +63,7 @@ _UNSEEN = np.float32(1.5)  # deviations by which a missing reading may be off it
 _EXTRAPOLATION = np.float32(0.15)  # the share by which a relation may be off for one member
 _APART = np.float32(3)  # deviations, and times nearer than the average, of a reading that is back
 _ON_THE_WAY = np.float32(2)  # deviations from an accepted level, towards the old one
+_AWAKE = 8  # changes of a channel that began flat, from which it is taken to be measured now
 _STAYS_BACK, _NEARLY_ALL = 8, 0.85  # rows; the share of a step that they give back, to count as all
 
 
@@ -159,6 +161,8 @@ def score_members(
             _remember(values, norms.limits[member], planes, sums[LATEST], relations)
         now.rows, now.in_block = now.rows + 1, now.in_block + learns
         for j in range(len(level)):
+            if planes[FLAT, j] and learns and readings[row, j] == readings[row, j]:
+                _wake(j, readings[row, j], norms.first[member], planes, sums)
             if planes[GAIN, j] == 0 and readings[row, j] == readings[row, j]:
                 _begin(j, readings[row, j], norms.first[member], level, planes, sums[LEARNED])
                 _set_limits(j, sums[LEARNED], relations.sums, norms.limits[member])
@@ -330,6 +334,8 @@ def _remember(
         for j in range(len(kept)):
             value = _within(own[j], most[j]) if kept[j] == kept[j] else ZERO
             squares[j] += value * value
+    for j in range(len(kept)):  # a flat channel's deviation is a guess, so it shows no relation
+        kept[j] = NAN if planes[FLAT, j] else kept[j]
 
 
 @inlined
@@ -403,8 +409,20 @@ def _begin(
     # A channel that has never moved is taken to count in ones, or else in hundredths of its value.
     guess = 1.0 if level[j] == math.floor(level[j]) else abs(level[j]) / 100
     planes[LEAST, j] = max(0.3 * (finest if width else guess), 1e-18)
-    planes[GAIN, j] = 1 / max(width, planes[LEAST, j])
+    planes[GAIN, j], planes[FLAT, j] = 1 / max(width, planes[LEAST, j]), width == 0
     learned[COUNT, j], learned[SQUARES, j] = FIRST_READINGS, FIRST_READINGS * width * width
+
+
+@inlined
+def _wake(j: int, reading: float, first: Floats, planes: Singles, sums: Singles) -> None:
+    """A flat start, such as zeros before a meter is fitted, says nothing of a channel's spread.
+
+    So it starts again once it keeps moving, unless that is an outlier which is being reported.
+    """
+    count = planes[FLAT, j] + (ONE if reading != first[0, j] else -ONE)
+    planes[FLAT, j], first[0, j] = ONE if reading == first[1, j] else max(count, ONE), reading
+    if planes[FLAT, j] > _AWAKE and not planes[RUN, j]:
+        planes[:, j], sums[:, :, j] = ZERO, ZERO
 
 
 @inlined

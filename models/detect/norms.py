@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from furnacewatch.models.arrays import Array, Floats, Ints, Singles
-from furnacewatch.models.columns import zeroed
+from furnacewatch.models.columns import column_medians, zeroed
 from furnacewatch.models.detect.peers import find_peers
 from furnacewatch.models.detect.reference import width_of
 from furnacewatch.models.detect.statistics import RESIDUAL
@@ -20,6 +20,7 @@ FIRST_READINGS = 16  # whose median and quantiles start a channel, so that no wi
     GAIN,  # one over the channel's deviation; 0 until it has had its first readings
     LEAST,  # the narrowest deviation that its rounding allows
     READ,  # how many of the first readings it has had
+    FLAT,  # 0 unless those were all the same; then 1, and more the longer it has been moving
     RUN,  # its abnormal rows since it was last calm
     STRAYS,  # how many such runs have ended by themselves; it fades
     STEP,  # a change of level that was accepted, in plant units. It may be given back,
@@ -29,7 +30,7 @@ FIRST_READINGS = 16  # whose median and quantiles start a channel, so that no wi
     MEAN_LEVEL,
     MEAN_RESIDUAL,
     PLANES,
-) = range(12)
+) = range(13)
 # Rows are summed in blocks, and a block is learned when the next is full. So the reference lags,
 # and the onset of a fault can still be dropped.
 LATEST, WAITING, LEARNED = range(3)
@@ -55,7 +56,7 @@ class Norms(NamedTuple):
 
     progress: Array
     level: Floats  # in plant units
-    first: Floats  # the first readings, in order of size
+    first: Floats  # the first readings, in order of size. After flat ones, row 0 has the latest.
     planes: Singles
     sums: Singles  # blocks x sums; `TOTAL` and `SQUARES` are in plant units from the level
     limits: Singles  # of each statistic, in deviations
@@ -106,6 +107,17 @@ class Relations(NamedTuple):
         weights, sums, levels = (np.zeros((it, channels), np.float32) for it in rows)
         spread, counts = np.ones(channels, np.float32), np.array([0, _FIRST_RENEWAL])
         return cls(weights, spread, sums, levels, counts)
+
+    def misfit(self, levels: Floats, columns: list[int]) -> Floats:
+        """The deviations by which these channels' levels must move for the rows to fit their peers.
+
+        Levels that are found one by one, from a few rows, are too rough for a tight relation.
+        """
+        apart = (np.eye(len(self.spread)) - self.weights) / self.spread
+        residuals = column_medians(zeroed(levels) @ apart)
+        effects = apart[columns]
+        moves = np.linalg.solve(effects @ effects.T + np.eye(len(columns)), effects @ residuals)
+        return np.asarray(moves.clip(-1, 1))
 
     def renew(self) -> None:
         weights, spread, _, levels, counts = self

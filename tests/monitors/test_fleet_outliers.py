@@ -103,6 +103,29 @@ def test_a_lasting_change_is_learned_and_says_so_and_its_return_is_no_item(group
     assert len(group.items()) == 2
 
 
+def test_an_accepted_step_of_related_indicators_leaves_their_relation_whole(group):
+    for _ in range(3):
+        group.run(400, coke=8 * (len(group.items()) + 1), fuel=8 * (len(group.items()) + 1))
+    assert group.told() == [("A", "outlier", False)] * 3
+
+
+@pytest.mark.parametrize(("flat", "scale"), [(0, 1), (1, 0.001)])
+def test_an_indicator_that_begins_flat_is_judged_by_its_later_spread(flat, scale):
+    group = Group()
+    for count, dust in ((20, 0), (200, 0), (10, 8)):
+        rows = group.rows(count, dust=dust)
+        rows.values[:, 3] = flat + scale * rows.values[:, 3] * (count != 20)
+        assert not group.items()
+        group.driver.feed(rows)
+    assert group.told() == [("A", "outlier", True)]
+
+
+def test_monthly_reports_are_not_taken_for_silence():
+    group = Group(30 * DAY_MS)
+    group.run(5)
+    assert not group.items()
+
+
 def test_an_operator_accepts_a_level_and_takes_that_back(group):
     group.run(10, dust=8)
     group.driver.resolve(item := group.items()[0], "new_normal")

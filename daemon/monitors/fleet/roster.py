@@ -118,12 +118,18 @@ class Roster:
             furnace.silent, furnace.heard = silent, False
 
     def _has_stopped(self, furnace: Furnace, now: int) -> bool:
-        """Whether it has missed many reports, by its own rhythm. A first one is taken as daily."""
+        """Whether it has missed many reports, by its own rhythm.
+
+        After its first report it has none, and is taken to be as slow as the slowest, or daily.
+        """
         if furnace.last_time is None or now - furnace.last_time <= _LEAST_SILENCE:
             return furnace.last_time is None
+        rhythm = self._rhythm(furnace) or max(DAY_MS, *map(self._rhythm, self.furnaces.values()))
+        return now - furnace.last_time > _MISSED_REPORTS * rhythm
+
+    def _rhythm(self, furnace: Furnace) -> float:
         times = self.log.times[self.log.of(furnace.slot, _MISSED_REPORTS)].tolist()
-        rhythm = median([later - it for it, later in pairwise(times)] or [DAY_MS])
-        return bool(now - furnace.last_time > _MISSED_REPORTS * rhythm)
+        return float(median([later - it for it, later in pairwise(times)] or [0]))
 
     def reports(self, count: int | None = None) -> Reports:
         """The latest `count` rows of the furnaces that report, or all that are kept."""
