@@ -20,9 +20,9 @@ def test_the_history_of_a_furnace_that_the_fleet_never_had_is_not_found(tmp_path
     driver.feed(batch_of(rows.values, rows.times, assets=np.array(FLEET.names)[rows.furnaces]))
     site = Site(f"sqlite:///{tmp_path}/store.db", {"group": GROUP}).keep("group", driver, "fleet")
     with site.serving():
-        asked = ({"asset": name} for name in ("BF01", "BF99", "fleet"))
+        asked = ({"asset": name} for name in ("BF01", "BF99"))
         answers = [site.http.get("/api/v1/monitors/group/history", params=it) for it in asked]
-    assert [it.status_code for it in answers] == [200, 404, 404]
+    assert [it.status_code for it in answers] == [200, 404]
 
 
 def test_a_fleets_furnace_is_found_and_its_tables_are_whole_sorted_and_searched(browser, tmp_path):

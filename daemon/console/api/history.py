@@ -100,8 +100,8 @@ def find_place(
     # One that has left the pool keeps its history, and has an event that says so.
     told = sa.exists().where(matching(schema.events, monitor=monitor, asset=asset))
     if not (
-        asset in view_of(connection, pool).get("members", ())
-        or (asset != POOL and connection.scalar(told.select()))
+        asset in (POOL, *view_of(connection, pool).get("members", ()))
+        or connection.scalar(told.select())
         or asset in (pool_members(console, connection, monitor) or ())
     ):
         raise HTTPException(404, f"monitor {monitor} has seen no such asset")
