@@ -10,6 +10,7 @@ from furnacewatch.models.arrays import Floats, Ints
 from furnacewatch.models.clustering.kmeans import kmeans
 from furnacewatch.models.clustering.lloyd import Cloud
 from furnacewatch.models.clustering.mixture import Mixture, fit_mixture
+from furnacewatch.models.ranking import medians
 from furnacewatch.models.strip.angular import angular_kmeans, separation
 from furnacewatch.models.strip.entropy_components import Components
 from furnacewatch.models.strip.keca_map import NOISE_FLOOR, KecaMap, likelihood
@@ -168,8 +169,7 @@ class KecaSearch:
             return [self.sigma]
         squares = square_distances(rows, rows)[np.tri(len(rows), k=-1, dtype=bool)]
         apart = squares[squares > 1e-12 * (rows**2).sum(axis=1).max()]
-        middle = len(apart) // 2
-        median = float(np.sqrt(np.partition(apart, middle)[middle])) if len(apart) else 1.0
+        median = float(np.sqrt(medians(apart))) if len(apart) else 1.0
         return [share * median for share in (_PAPER_WIDTHS if self.paper else _WIDTHS)]
 
     def _judge(

@@ -6,7 +6,6 @@ from furnacewatch.models.arrays import Floats
 
 _MOST_STEPS, _CHECK_EVERY = 200, 10
 _TOLERANCE = 1e-5
-_NEGLIGIBLE = 1e-15  # a smaller entry would give subnormal products, which are very slow
 _JITTER = 1e-3  # on the diagonal; it parts the equal eigenvalues of clusters that are copies
 
 
@@ -16,14 +15,13 @@ def entropic_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats] | N
     A vector's entropy grows with its sum, so Lanczos's iteration from a vector of ones meets the
     wanted ones first. The others that it returns are rough.
     """
-    size, singles = len(matrix), np.empty(matrix.shape, np.float32)  # they stay in the cache
-    np.maximum(matrix, _NEGLIGIBLE, out=singles, casting="same_kind")
+    size = len(matrix)
     jitter = _JITTER * np.random.default_rng(0).random(size)
     basis, small = np.empty((_MOST_STEPS + 1, size)), np.zeros((_MOST_STEPS + 1,) * 2)
     basis[0] = size**-0.5
     for step in range(1, min(_MOST_STEPS, size // 3) + 1):
         known = basis[:step]
-        rest = singles @ known[-1].astype(np.float32) + jitter * known[-1]
+        rest = matrix @ known[-1] + jitter * known[-1]
         small[step - 1, step - 1] = known[-1] @ rest
         for _ in range(2):  # once leaves too much rounding
             rest -= (known @ rest) @ known
