@@ -74,6 +74,11 @@ def test_without_a_channel_the_page_draws_the_one_that_strayed(plant):
     assert drawn["items"][0]["layout"]["title"]["text"] == "steam"
 
 
+def test_a_channel_is_offered_by_its_exact_name(plant):
+    """Without a value, a browser would send the option's text with its spaces collapsed."""
+    assert '<option value="L06_A">' in plant.http.get("/history/wall?channel=steam").text
+
+
 def test_history_tells_the_mode(plant):
     got = plant.get("/monitors/wall/history", channel="steam", since=stamp(599), until=stamp(630))
     assert got["verdicts"]["mode"] == ["normal", *["damp"] * 30, "normal"]
