@@ -15,11 +15,13 @@ from furnacewatch.models.detect.norms import (
     FIRST_STATISTIC,
     FLAT,
     GAIN,
+    LATELY,
     LATEST,
     LEARNED,
     LEAST,
     MEAN_LEVEL,
     MEAN_RESIDUAL,
+    NOISE,
     READ,
     RUN,
     SQUARES,
@@ -56,6 +58,7 @@ _USUAL_CHANNELS = 32
 _CAUTION, _SLOW_CAUTION = 4.0, 50.0
 _SHORTEST_BLOCK, _LONGEST_BLOCK, _BLOCKS = 8, 64, 6  # a block is a sixth of a member's rows
 _OWN_MEMORY, _SHARED_MEMORY = 1500.0, 3000.0  # readings
+_STEADY_ROWS, _NARROWER = 48, 3  # the fewest that replace all before them; times less variance
 _QUICK = np.float32(1 / 5)  # the pace of the averages
 _AVERAGED = 1 / 9  # of the variance of independent readings, which is left in their average
 _FARTHEST = np.float32(1e4)  # deviations; beyond it float32 would lose the other channels
@@ -351,7 +354,12 @@ def _learn_block(
             for at in range(len(learned)):
                 learned[at, j] = kept * learned[at, j] + waiting[at, j]
                 shared[at, j] = kept_by_all * shared[at, j] + waiting[at, j]
+                sums[LATELY, at, j] += waiting[at, j]
+            planes[NOISE, j] += _scatter(j, waiting)
+            if sums[LATELY, COUNT, j] >= max(learned[COUNT, j] / 2, _STEADY_ROWS):
+                _forget_if_steadier(j, planes, sums[LATELY], learned)
             moved = learned[TOTAL, j] / learned[COUNT, j]
+            _recentre(j, moved, sums[LATELY])
             _recentre(j, moved, learned)
             _recentre(j, moved, latest)
             level[j] += moved
@@ -364,6 +372,26 @@ def _learn_block(
     for at in range(len(latest)):
         for j in range(len(level)):
             waiting[at, j], latest[at, j] = latest[at, j], ZERO
+
+
+@inlined
+def _forget_if_steadier(j: int, planes: Singles, lately: Singles, learned: Singles) -> None:
+    """Odd first readings, as of a blow-in, would leave a channel's limits wide for years.
+
+    A slow channel is often narrow for a while, but then it moves more between blocks than within.
+    """
+    scatter = _scatter(j, lately)
+    narrow = _NARROWER * scatter / lately[COUNT, j] < _scatter(j, learned) / learned[COUNT, j]
+    forgets = narrow and planes[NOISE, j] > scatter / 2 and not planes[FLAT, j]
+    for at in range(len(lately)):
+        learned[at, j], lately[at, j] = lately[at, j] if forgets else learned[at, j], ZERO
+    planes[NOISE, j] = ZERO
+
+
+@inlined
+def _scatter(j: int, block: Singles) -> float:
+    """The sum of squares about the block's own mean."""
+    return float(block[SQUARES, j] - block[TOTAL, j] * block[TOTAL, j] / block[COUNT, j])
 
 
 @inlined

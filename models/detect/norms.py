@@ -27,13 +27,14 @@ FIRST_READINGS = 16  # whose median and quantiles start a channel, so that no wi
     STEP_AGE,  # until it is too many readings old
     BACK,  # rows in a row that have given some of it back,
     BACK_TOTAL,  # and the sum of their deviations
+    NOISE,  # the sum of squares within the blocks of `LATELY`
     MEAN_LEVEL,
     MEAN_RESIDUAL,
     PLANES,
-) = range(13)
+) = range(14)
 # Rows are summed in blocks, and a block is learned when the next is full. So the reference lags,
-# and the onset of a fault can still be dropped.
-LATEST, WAITING, LEARNED = range(3)
+# and the onset of a fault can still be dropped. `LATELY` has the newer part of what is learned.
+LATEST, WAITING, LEARNED, LATELY = range(4)
 # Then come the sums of the statistics' squares.
 COUNT, TOTAL, SQUARES, FIRST_STATISTIC = range(4)
 
@@ -63,7 +64,7 @@ class Norms(NamedTuple):
 
     @classmethod
     def blank(cls, channels: int) -> "Norms":
-        shapes = ((PLANES,), (LEARNED + 1, FIRST_STATISTIC + STATISTICS), (STATISTICS,))
+        shapes = ((PLANES,), (LATELY + 1, FIRST_STATISTIC + STATISTICS), (STATISTICS,))
         planes, sums, limits = (np.zeros((*it, channels), np.float32) for it in shapes)
         first = np.zeros((FIRST_READINGS, channels))
         return cls(np.zeros(1, PROGRESS), np.zeros(channels), first, planes, sums, limits)
@@ -90,6 +91,7 @@ class Norms(NamedTuple):
     def widen(self, column: int, width: float) -> None:
         learned = self.sums[LEARNED, :, column]
         learned[SQUARES], self.planes[GAIN, column] = learned[COUNT] * width**2, 1 / width
+        self.sums[LATELY, :, column] = self.planes[NOISE, column] = 0
 
 
 class Relations(NamedTuple):

@@ -120,9 +120,19 @@ def test_an_indicator_that_begins_flat_is_judged_by_its_later_spread(flat, scale
     assert group.told() == [("A", "outlier", True)]
 
 
+def test_a_blow_in_among_the_first_rows_blinds_nothing():
+    group = Group()
+    group.run(30, dust=np.linspace(30, 0, 30))
+    group.run(250)
+    assert not group.items()
+    group.run(10, dust=6)
+    assert group.told() == [("A", "outlier", True)]
+
+
 def test_monthly_reports_are_not_taken_for_silence():
-    group = Group(30 * DAY_MS)
-    group.run(5)
+    group, times = Group(), START + 30 * DAY_MS * np.arange(4).repeat(24)
+    names, values = [f"BF{it}" for it in range(24)], np.arange(96 * 5).reshape(96, 5)
+    group.driver.feed(batch_of(values, times, assets=names * 4))
     assert not group.items()
 
 
