@@ -202,7 +202,7 @@ class Learning:
                 told = f"{self._listed(columns)} may rest and jump twice as much"
         elif outcome == "confirmed":
             since, until = (now - time + it for it in (details["start"], details["end"] or time))
-            self._detector.forget(columns, since, until)
+            self._forget(columns, since, until)
             return undone or "its readings will not be learned"
         elif outcome == "sensor_fault":
             told = self._bar(made, columns[0], standing, rows)
@@ -234,6 +234,9 @@ class Learning:
 
     def _settled(self) -> int:
         return self._detector.settled
+
+    def _forget(self, columns: list[int], since: int, until: int) -> None:
+        self._detector.forget(columns, since, until)
 
     def _take_back(self, made: Adjustment, now: int) -> None:
         detector, columns = self._detector, list(made.steps)

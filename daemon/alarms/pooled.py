@@ -155,6 +155,9 @@ class MemberLearning(Learning):
     def _settled(self) -> int:
         return int(self.norms.progress["settles_at"][0])
 
+    def _forget(self, columns: list[int], since: int, until: int) -> None:
+        self.norms.distrust(columns)
+
     def _accept(self, made: Adjustment, episode: Episode, trail: Trail, rows: int, why: str) -> str:
         norms, widths = self.norms, self.norms.width()
         columns = list(dict.fromkeys(part.column for part in episode.parts if part.active))

@@ -88,6 +88,11 @@ class Norms(NamedTuple):
         self.planes[[RUN, STEP_AGE, BACK, BACK_TOTAL, MEAN_LEVEL, MEAN_RESIDUAL], column] = 0
         self.sums[:LEARNED, :, column] = 0
 
+    def distrust(self, columns: list[int]) -> None:
+        """Their runs of outliers were real faults, so those are no part of their nature."""
+        self.planes[STRAYS, columns] = 0
+        self.sums[:LEARNED, :, columns] = 0
+
     def widen(self, column: int, width: float) -> None:
         learned = self.sums[LEARNED, :, column]
         learned[SQUARES], self.planes[GAIN, column] = learned[COUNT] * width**2, 1 / width

@@ -144,6 +144,16 @@ def test_an_operator_accepts_a_level_and_takes_that_back(group):
     assert group.run(5, dust=8)["outlier"].all()
 
 
+@pytest.mark.parametrize("confirmed", [True, False])
+def test_a_fault_that_keeps_coming_is_learned_unless_it_is_confirmed(group, confirmed):
+    for _ in range(20):
+        flagged = group.run(6, dust=7)["outlier"]
+        group.run(30)
+        if confirmed:
+            group.driver.resolve(group.items()[-1], "confirmed")
+    assert flagged[2:].all() == confirmed
+
+
 @pytest.mark.parametrize(("outcome", "ratio"), [("false_alarm", 0.8), ("confirmed", 1)])
 def test_a_false_alarm_widens_the_limits(group, outcome, ratio):
     before = group.run(15, dust=40)["score"][-1]

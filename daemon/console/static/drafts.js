@@ -4,6 +4,8 @@ import { all } from "./page.js";
 const FIELDS = "form[data-api] :is(input, select)[id]";
 const isChoice = (field) => field.type === "radio";
 const keyOf = (field) => [document.body.dataset.user, field.form.dataset.api, field.id].join(" ");
+// A draft may name a mode that has since left the config.
+const offers = (field, value) => !field.options || [...field.options].some((it) => it.value === value);
 
 function isEdited(field) {
   if (isChoice(field)) return field.checked;
@@ -19,7 +21,7 @@ export function restoreDrafts() {
   for (const field of all(FIELDS)) {
     const draft = sessionStorage.getItem(keyOf(field));
     if (draft !== null && isChoice(field)) field.checked = true;
-    else if (draft !== null) field.value = draft;
+    else if (draft !== null && offers(field, draft)) field.value = draft;
   }
   markEdits();
 }
