@@ -1,9 +1,10 @@
 """Keep a small store of this release's format, which every later release must open whole.
 
-    python -m tests.stores.make
+    python -m tests.stores.make NAME
 
-Run it once for each new format, and leave the files of released formats as they are.
-NNNN.db.xz is the store. NNNN.json.xz holds its monitors and the rows that would have come next,
+Run it once for each new format, and leave the files of released formats as they are. NAME is the
+number of the last migration, with a letter if only the snapshots have changed since.
+NAME.db.xz is the store. NAME.json.xz holds its monitors and the rows that would have come next,
 so that a change to a simulator cannot spoil the test.
 """
 
@@ -11,12 +12,12 @@ import json
 import lzma
 import os
 import sqlite3
+import sys
 import tempfile
 from contextlib import closing, nullcontext
 from pathlib import Path
 
 from furnacewatch.connectors.store.database import Store
-from furnacewatch.connectors.store.migrate import REVISIONS
 from furnacewatch.daemon.config.kinds import KINDS
 from furnacewatch.daemon.console.accounts import Accounts
 from furnacewatch.daemon.live.bookmarks import Bookmarks
@@ -33,7 +34,7 @@ _PRESET = 6 | lzma.PRESET_EXTREME
 _STEP, _MOST_MINUTES, _FURTHER_MINUTES = 600, 7500, 120
 
 
-def main():
+def main(name):
     bootstrap = os.environ.get("FURNACEWATCH_TEST_KAFKA")
     broker = nullcontext(Kafka(bootstrap)) if bootstrap else Broker()
     with broker as kafka, tempfile.TemporaryDirectory() as folder:
@@ -47,8 +48,8 @@ def main():
             assert daemon.stop() == 0
             _bookmark(daemon)
         store, further = _compact(Path(folder, "store.db")), _further(plant)
-    _write("db", store)
-    _write("json", json.dumps({"monitors": plant.monitors, "rows": further}).encode())
+    _write(f"{name}.db", store)
+    _write(f"{name}.json", json.dumps({"monitors": plant.monitors, "rows": further}).encode())
 
 
 def _learn(plant, daemon):
@@ -111,11 +112,11 @@ def _further(plant):
     return {name: plant.rows(name)[sent[name] :] for name in sent}
 
 
-def _write(suffix, content):
-    path, packed = FOLDER / f"{REVISIONS[-1]}.{suffix}.xz", lzma.compress(content, preset=_PRESET)
+def _write(name, content):
+    path, packed = FOLDER / f"{name}.xz", lzma.compress(content, preset=_PRESET)
     path.write_bytes(packed)
     print(f"Wrote {path}: {len(packed):,} bytes")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -27,7 +27,7 @@ from tests.console.plant import Site
 from tests.monitors.harness import batch_from
 from tests.stores.make import COMMENT, FOLDER, LOGIN, MOST_BYTES
 
-RELEASED = ("0001", "0002", "0004", "0005")
+RELEASED = ("0001", "0002", "0004", "0005", "0005b")
 
 
 @pytest.fixture(scope="module", params=RELEASED)
