@@ -86,6 +86,7 @@ def _seed(daemon, load, warm_rows):
     for number in range(load.assets):
         asset = pipeline.assets[f"BF{number}"] = snapshots.restore(pipeline, stored)
         asset.name = f"BF{number}"
+        asset.state.members = {asset.name: asset.state.members["default"]}
     seed(config, pipeline)
 
 
