@@ -208,7 +208,7 @@ def test_names_of_things_stay_text(read):
         (random.Random(0).randbytes(3000), {}, "table.csv"),
         (b"PK\x03\x04junk", {}, "not a readable workbook"),
         (b"PAR1\x15junk", {}, "damaged"),
-        (gzip.compress(b"a,b\n1,2\n" * 99)[:-12], {}, "damaged"),
+        (gzip.compress(b"a,b\n1,2\n" * 99, mtime=0)[:-12], {}, "damaged"),
         ("é,b\n1,2\n".encode("cp1252"), {"encoding": "utf-8"}, "not utf-8"),
         ("a,b\n1,2\n", {"encoding": "klingon"}, "not an encoding"),
         ("a,b\n1,2\n", {"sheet": "One"}, "not a workbook"),
