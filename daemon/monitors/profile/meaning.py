@@ -269,8 +269,9 @@ def _leans(deviations: Floats, levels: Floats, angles: Floats) -> list[complex]:
     if len(set((angles[placed] % 360).tolist())) < 2:
         return [0j] * len(deviations)
     rings = np.unique(levels[placed], return_inverse=True)[1]
-    alike, directions = rings[:, None] == rings, np.exp(1j * np.radians(angles[placed]))
-    directions -= alike @ directions / alike.sum(axis=1)
+    directions = np.exp(1j * np.radians(angles[placed]))
+    totals = np.bincount(rings, directions.real) + 1j * np.bincount(rings, directions.imag)
+    directions -= (totals / np.bincount(rings))[rings]
     return list(2 * deviations[:, placed] @ directions / len(directions))
 
 
