@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from furnacewatch.connectors.batch import Layout
-from furnacewatch.connectors.durations import EPOCH, HOUR_MS
+from furnacewatch.connectors.durations import EPOCH, HOUR_MS, from_millis
 from furnacewatch.connectors.formats.base import Refusals
 from furnacewatch.connectors.formats.columns import Column
 from furnacewatch.connectors.formats.paths import Scope
@@ -96,7 +96,7 @@ class Stamps:
     def _is_repeated(self, quarter: int) -> bool:
         if not 0 <= quarter * _QUARTER_MS < _YEAR_9999:
             return False
-        moment = (EPOCH + quarter * _QUARTER_MS * _MILLISECOND).astimezone(self._zone)
+        moment = from_millis(quarter * _QUARTER_MS).astimezone(self._zone)
         return moment.replace(fold=1).utcoffset() != moment.utcoffset()
 
     def _from_any(self, value: object, fold: int = 0) -> int:
