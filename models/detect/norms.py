@@ -11,7 +11,7 @@ import numpy as np
 from furnacewatch.models.arrays import Array, Floats, Ints, Singles
 from furnacewatch.models.columns import column_medians, zeroed
 from furnacewatch.models.detect.peers import find_peers
-from furnacewatch.models.detect.reference import width_of
+from furnacewatch.models.detect.reference import TIGHTEST, width_of
 from furnacewatch.models.detect.statistics import RESIDUAL
 
 STATISTICS = RESIDUAL + 1  # the level and the residual, each now and on average
@@ -49,7 +49,6 @@ PROGRESS = np.dtype(
 )
 _KEPT_ROWS = 2000  # of all members, from which the relations are found
 _FIRST_RENEWAL, _LONGEST_WAIT = 64, 16_000  # rows
-_TIGHTEST = 0.1  # of the level's deviation; no residual is taken to be narrower
 
 
 class Norms(NamedTuple):
@@ -135,7 +134,7 @@ class Relations(NamedTuple):
         # Where a peer is missing the residual is wider, and the kernel allows for that itself.
         lost = np.isnan(levels).astype(np.float32) @ np.abs(weights)
         residuals = levels - zeroed(levels) @ weights
-        unsure = lost > np.maximum(np.median(lost, axis=0), _TIGHTEST)
+        unsure = lost > np.maximum(np.median(lost, axis=0), TIGHTEST)
         width = width_of(residuals, unsure)[1]
-        spread[:] = np.where(weights.any(axis=0), np.maximum(width, _TIGHTEST), 1)
+        spread[:] = np.where(weights.any(axis=0), np.maximum(width, TIGHTEST), 1)
         counts[1] += min(counts[1], _LONGEST_WAIT)

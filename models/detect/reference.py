@@ -11,7 +11,7 @@ from furnacewatch.models.detect.peers import find_peers
 from furnacewatch.models.detect.statistics import CREEP, STATISTICS, Averages, Past, summarise
 from furnacewatch.models.detect.thresholds import limits_of
 
-_TIGHTEST = 0.1  # of the level's deviation; no residual is taken to be narrower
+TIGHTEST = 0.1  # of the level's deviation; no residual is taken to be narrower
 _WILD = 16  # deviations; the kernel too lets no spike count for more in an average
 _QUANTILE_ROWS = 500  # neighbouring samples are alike, so more would add little
 
@@ -58,7 +58,7 @@ def fit_reference(
     residuals = levels - predict_rows(levels, (levels == levels) & ~past.aside, peers, weights)
     usual, scatter = width_of(residuals[:known], hidden)
     bias = usual.astype(np.float32)
-    spread = np.maximum(scatter, np.maximum(least, _TIGHTEST)).astype(np.float32)
+    spread = np.maximum(scatter, np.maximum(least, TIGHTEST)).astype(np.float32)
     summary, averages = summarise(
         past._replace(levels=levels.clip(-_WILD, _WILD)),
         ((residuals - bias) / spread).clip(-_WILD, _WILD),

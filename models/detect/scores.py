@@ -30,7 +30,7 @@ EMPTY, STOPPED, LATE, TIMELY, UNSURE = range(5)
 FINISHED, SAMPLE_DUE, REVIEW_DUE, RETURNED = range(4)
 CALM = 0.8  # a channel stays set aside until its own score is this low
 _SMOOTHING_MS = 30_000  # so that a fast scan has no more chances to alarm than a slow one
-_FARTHEST = np.float32(1e4)  # deviations; beyond it float32 would lose the other channels
+FARTHEST = np.float32(1e4)  # deviations; beyond it float32 would lose the other channels
 _MOST_ASIDE, _FEW = 32, 4  # channels
 _USUAL_LEVEL = np.float32(3)  # beyond it a prediction is an extrapolation,
 _EXTRAPOLATION = np.float32(0.3)  # which errs by this times the share of variance left unexplained
@@ -166,9 +166,7 @@ def _explain(reference: Reference, work: Work) -> None:
     locate(work.position, work.used, reference.centres, work.profile)
     for j in range(len(spread)):
         level = work.position[j] - work.profile[j]
-        work.level[j] = (
-            _FARTHEST if level > _FARTHEST else -_FARTHEST if level < -_FARTHEST else level
-        )
+        work.level[j] = FARTHEST if level > FARTHEST else -FARTHEST if level < -FARTHEST else level
     gaps = predict(work.level, work.used, peers, weights, work.filled, work.implied)
     for j in range(len(spread)):
         if abs(work.level[j]) > _USUAL_LEVEL:
@@ -211,8 +209,8 @@ def _remember(
         track.restart[j] = work.level[j]
     for j in range(len(work.level)):
         level, residual = work.level[j], work.residual[j]
-        averages.level[j] = _unless_back(averages.level[j], level)
-        averages.residual[j] = _unless_back(averages.residual[j], residual)
+        averages.level[j] = unless_back(averages.level[j], level)
+        averages.residual[j] = unless_back(averages.residual[j], residual)
     if due:
         for j in range(len(work.level)):
             work.shared[j] = _within(work.level[j], reference, LEVEL_NOW, j)
@@ -223,7 +221,7 @@ def _remember(
 
 
 @inlined
-def _unless_back(mean: np.float32, now: np.float32) -> np.float32:
+def unless_back(mean: np.float32, now: np.float32) -> np.float32:
     return ZERO if (_BACK * abs(now) < abs(mean)) & (abs(mean - now) > _BACK) else mean
 
 
@@ -241,7 +239,7 @@ def _ratio(value: np.float32, reference: Reference, statistic: int, j: int) -> n
 
 
 @inlined
-def _larger(a: np.float32, b: np.float32) -> np.float32:
+def larger(a: np.float32, b: np.float32) -> np.float32:
     return b if abs(b) > abs(a) else a
 
 
@@ -251,8 +249,8 @@ def _rate(timely: bool, reference: Reference, averages: Averages, work: Work) ->
     share = ONE if timely else ZERO
     for j in range(len(work.level)):
         mean = averages.level[j]
-        slow = _larger(_ratio(mean, reference, LEVEL, j), _ratio(mean, reference, CREEP, j))
-        work.shared[j] = _larger(_ratio(work.level[j], reference, LEVEL_NOW, j), slow * share)
+        slow = larger(_ratio(mean, reference, LEVEL, j), _ratio(mean, reference, CREEP, j))
+        work.shared[j] = larger(_ratio(work.level[j], reference, LEVEL_NOW, j), slow * share)
     for j in range(len(work.level)):
         mean = averages.residual[j]
         change = _ratio(mean - averages.earlier[j], reference, CHANGE, j)
@@ -260,9 +258,9 @@ def _rate(timely: bool, reference: Reference, averages: Averages, work: Work) ->
         change = min(max(change, -support), support)
         unrest = min(averages.size[j], averages.lasting_size[j])
         unrest = max(_ratio(unrest, reference, UNREST, j), ZERO)
-        slow = _larger(_ratio(mean, reference, RESIDUAL, j), change)
-        slow = _larger(slow, unrest if mean > 0 else -unrest)
-        work.own[j] = _larger(_ratio(work.residual[j], reference, RESIDUAL_NOW, j), slow * share)
+        slow = larger(_ratio(mean, reference, RESIDUAL, j), change)
+        slow = larger(slow, unrest if mean > 0 else -unrest)
+        work.own[j] = larger(_ratio(work.residual[j], reference, RESIDUAL_NOW, j), slow * share)
     return _highest(work)
 
 
@@ -360,7 +358,7 @@ def _news(score: float, review: bool, reference: Reference, track: Track, work: 
     if score <= 1:
         return FINISHED
     for j in range(len(work.own)):
-        side = _larger(work.shared[j], work.own[j])
+        side = larger(work.shared[j], work.own[j])
         if abs(side) > 1 and (side * track.learned[j] < 0 or side * track.returned[j] > 0):
             return RETURNED
     return REVIEW_DUE if review else FINISHED

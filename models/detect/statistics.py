@@ -23,7 +23,7 @@ from furnacewatch.models.arrays import Flags, Singles, inlined, kernel
 # A channel has two scores: one from the statistics of its level, one from those of its residual.
 SHARED, OWN = range(2)
 
-_QUICK, _SLOW, _RESTLESS = np.float32(1 / 5), np.float32(1 / 40), np.float32(1 / 32)  # per sample
+QUICK, _SLOW, _RESTLESS = np.float32(1 / 5), np.float32(1 / 40), np.float32(1 / 32)  # per sample
 _CALMING = np.float32(1 / 3)  # the pace of the size, for a sample within twice a Gaussian's
 _LARGEST_SIZE = np.float32(6)  # residual deviations, so that one spike adds little unrest
 _GAUSSIAN_SIZE = np.float32(0.8)
@@ -122,8 +122,8 @@ def average(averages: Averages, levels: Singles, residuals: Singles, straying: F
     """Take in one sample. While a channel strays, where it stood earlier stays as it is."""
     level, residual, trailing, earlier, size, lasting_size = averages
     for j in range(len(levels)):
-        level[j] = _blend(level[j], levels[j], _QUICK)
-        residual[j] = _blend(residual[j], residuals[j], _QUICK)
+        level[j] = _blend(level[j], levels[j], QUICK)
+        residual[j] = _blend(residual[j], residuals[j], QUICK)
     for j in range(len(levels)):
         pace = np.float32(0) if straying[j] or residuals[j] != residuals[j] else _SLOW
         trailing[j] = _blend(trailing[j], residuals[j], pace)
@@ -132,7 +132,7 @@ def average(averages: Averages, levels: Singles, residuals: Singles, straying: F
         own = (
             _LARGEST_SIZE if abs(residuals[j]) > _LARGEST_SIZE else abs(residuals[j])
         ) - _GAUSSIAN_SIZE
-        size[j] = _blend(size[j], own, _CALMING if own < _GAUSSIAN_SIZE else _QUICK)
+        size[j] = _blend(size[j], own, _CALMING if own < _GAUSSIAN_SIZE else QUICK)
         lasting_size[j] = _blend(lasting_size[j], own, _RESTLESS)
 
 

@@ -33,7 +33,7 @@ SLOW = (0.5, 0.8)  # the share of its variance between blocks, from which to whi
 MOST_DOUBT = 12.0
 FEWEST_INDEPENDENT = 4.0  # samples; a trend would otherwise count as one, and hide all that follows
 MOST_NUISANCE = 3.0  # times the limit, to which recurring peaks can raise it
-_USUAL_CHANNELS = 32
+USUAL_CHANNELS = 32
 KIN_PEAK = 5.0  # deviations, up to which a peer's peak counts: beyond it the upset was its own
 _BY_CHANCE = 0.4  # deviations by which the highest peak of a whole wall exceeds a few channels'
 
@@ -48,7 +48,7 @@ def limits_of(
     """
     limit, caution, unseen_days, least_width = np.array(RULES).T[:, :, None]
     # More channels have more chances to pass a limit.
-    limit = np.sqrt(limit**2 + 2 * np.log(max(least.shape[1] / _USUAL_CHANNELS, 1)))
+    limit = np.sqrt(limit**2 + 2 * np.log(max(least.shape[1] / USUAL_CHANNELS, 1)))
     middle, width, share, slow = _moments(summary.counts, summary.totals, summary.squares)
     width = np.maximum(width, np.maximum(least, least_width))
     # One channel's figures are noisy, so they are taken as no better than the mean of its kin's.
